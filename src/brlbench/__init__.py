@@ -1,0 +1,28 @@
+"""Benchmark Bayesian reinforcement-learning agents on tabular MDPs."""
+
+from importlib import import_module
+from typing import Any
+
+# Exported lazily, so that a shard loads neither pandas nor matplotlib.
+_HOMES = {
+    "Agent": "agents.base",
+    "CompiledAgent": "agents.compiled",
+    "Distribution": "mdp.distribution",
+    "Error": "errors",
+    "distribution": "mdp.domains",
+    "environment": "mdp.gym",
+    "evaluate": "engine.evaluate",
+    "load": "analysis.results",
+    "solve": "mdp.exact",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'brlbench' has no attribute {name!r}")
+    return getattr(import_module(f"brlbench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Bayes-adaptive Monte Carlo planning."""

@@ -1,0 +1,129 @@
+"""The UCT trees of all lanes, descended level by level, without branches that depend on luck."""
+
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from brlbench.agents.bamcp.rollouts import Rollouts
+from brlbench.agents.bamcp.urns import HALF, LOW_HALF, Urns, draw, place_of, reward_of
+from brlbench.mdp.distribution import Distribution
+from brlbench.mdp.jit import Array, inline
+from brlbench.mdp.streams import ROUNDING, STRIDE, argmax, bits
+
+# The fields of a step in the path.
+_LANE, _NODE, _EDGE, _TOKEN = range(4)
+
+
+class Tree(NamedTuple):
+    """Node `lane` is that lane's root. An edge is node × actions + action."""
+
+    score: Array  # [edge, 2]: the mean return, or `untried`; and 1/√visits
+    tries: Array  # [edge]
+    visits: Array  # [node]
+    children: Array  # [edge × states + next state]: a node, or 0
+    origin: Array  # [node]: its entry in `children`
+    path: Array  # [step]: all lanes' steps in this simulation, level by level
+    bonus: Array  # [N]: c·√ln(N + 1)
+    inverse_root: Array  # [n]: 1/√n
+    root_values: Array  # [action]: scratch
+    untried: float  # above any score
+    states: int
+
+
+def tree(prior: Distribution, simulations: int, depth: int, lanes: int, exploration: float, discount: float) -> Tree:
+    nodes, counts = lanes * (simulations + 1) + 1, np.arange(simulations + 1)
+    bonus = exploration * np.sqrt(np.log(counts + 1))
+    return Tree(
+        score=np.zeros((nodes * prior.actions, 2)),
+        tries=np.zeros(nodes * prior.actions, np.uint32),
+        visits=np.zeros(nodes, np.uint32),
+        children=np.zeros(nodes * prior.actions * prior.states, np.uint32),
+        origin=np.zeros(nodes, np.uint32),
+        path=np.zeros((lanes * depth + 1, 4), np.uint64),
+        bonus=bonus,
+        inverse_root=1 / np.sqrt(np.maximum(counts, 1)),
+        root_values=np.zeros(prior.actions),
+        untried=2 * (prior._largest_reward * min(depth, 1 / (1 - discount)) + float(bonus[-1])) or 1.0,
+        states=prior.states,
+    )
+
+
+def tree_bytes(prior: Distribution, simulations: int) -> int:
+    return simulations * (24 + prior.actions * (20 + 4 * prior.states))
+
+
+@inline
+def plant(t: Tree, nodes: int) -> None:
+    """Make the first `nodes` nodes as good as new."""
+    for node in range(nodes):
+        t.children[t.origin[node]], t.visits[node] = 0, 0
+    for edge in range(nodes * len(t.root_values)):
+        t.score[edge, 0], t.score[edge, 1], t.tries[edge] = t.untried, 0, 0
+
+
+@inline
+def _select(t: Tree, node: np.uint64, word: np.uint64) -> np.uint64:
+    """The action of highest UCB score. Jitter at the level of rounding breaks ties."""
+    actions, bonus = len(t.root_values), t.bonus[t.visits[node]]
+    best, highest, jitter = 0, -inf, t.untried * ROUNDING * 2.0**-63
+    for u in range(actions):
+        edge, word = node * np.uint64(actions) + np.uint64(u), word * STRIDE
+        score = t.score[edge, 0] + bonus * t.score[edge, 1] + jitter * np.int64(word)
+        best = u if score > highest else best
+        highest = score if score > highest else highest
+    return np.uint64(best)
+
+
+@inline
+def descend(t: Tree, urns: Urns, r: Rollouts, states: Array, nodes: int, rngs: Array) -> tuple[int, int]:
+    """Take each lane from its root to where its rollout starts. Gives the path's length and the node count.
+
+    The path is also the queue of steps to take. A lane's next step is always written at its end, and the
+    end moves on only if there is a node to go to.
+    """
+    actions, width, has_rest = np.uint64(len(t.root_values)), np.uint64(t.states), urns.has_rest[0]
+    for lane in range(len(states)):
+        t.path[lane, _LANE], t.path[lane, _NODE] = lane, lane
+        r.tape[lane], r.steps[lane] = lane * t.states + states[lane], len(r.keys) // len(r.steps)
+    done, end = 0, len(states)
+    while done < end:
+        step = t.path[np.uint64(done)]
+        lane, node = step[_LANE], step[_NODE]
+        word = bits(rngs[lane])
+        u = _select(t, node, word >> HALF)
+        edge = node * actions + u
+        token = draw(urns, place_of(r.tape[lane]) * actions + u, word & LOW_HALF, has_rest)
+        step[_EDGE], step[_TOKEN], r.tape[lane] = edge, token, token
+        r.steps[lane] -= 1
+
+        entry = edge * width + place_of(token) - lane * width
+        goes_on = (t.tries[edge] > 0) & (r.steps[lane] > 0)  # only a tried action gets children
+        grows = goes_on & (t.children[entry] == 0)
+        child = t.children[entry] + np.uint32(nodes * grows)
+        t.children[entry], t.origin[np.uint64(nodes)] = child, entry
+        t.path[np.uint64(end), _LANE], t.path[np.uint64(end), _NODE] = lane, child
+        done, end, nodes = done + 1, end + goes_on, nodes + grows
+    return end, nodes
+
+
+@inline
+def back_up(t: Tree, r: Rollouts, length: int) -> None:
+    """Fold the rollouts' returns into the running means along the path."""
+    for i in range(length):
+        step = t.path[np.uint64(length - 1 - i)]
+        lane, edge = step[_LANE], step[_EDGE]
+        r.returns[lane] = gain = reward_of(step[_TOKEN]) + r.discount * r.returns[lane]
+        t.visits[step[_NODE]] += np.uint32(1)
+        t.tries[edge] += np.uint32(1)
+        t.score[edge, 1] = spread = t.inverse_root[t.tries[edge]]
+        share = spread * spread
+        t.score[edge, 0] = t.score[edge, 0] * (1 - share) + gain * share
+
+
+@inline
+def best_action(t: Tree, lane: int, rng: Array) -> int:
+    for u in range(len(t.root_values)):
+        edge = lane * len(t.root_values) + u
+        t.root_values[u] = t.score[edge, 0] if t.tries[edge] else 0.0
+    return argmax(t.root_values, rng)

@@ -1,0 +1,1 @@
+"""Index formulas over three Q-functions, and OPPS, which searches among them."""

@@ -1,0 +1,195 @@
+"""Agents that draw models from the posterior, solve them, and act on the result until they draw again."""
+
+import warnings
+from math import inf, sqrt
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from brlbench.agents.compiled import CompiledAgent
+from brlbench.fields import Positive, Simulations, Steps
+from brlbench.mdp.distribution import Distribution
+from brlbench.mdp.jit import Array, inline, kernel
+from brlbench.mdp.merged import Merged, merged, merged_bytes, solve_merged
+from brlbench.mdp.sparse_posterior import (
+    SparsePosterior,
+    draw_row,
+    draws_needed,
+    drift,
+    forget_all,
+    mark,
+    record,
+    sparse_posterior,
+)
+from brlbench.mdp.streams import argmax
+
+Visits = Annotated[Steps, Field(description="B: draw again when a pair is visited for the B-th time")]
+Period = Annotated[Steps, Field(description="steps between draws")]
+Variance = Annotated[Positive, Field(description="ε: a pair gets ⌈its largest marginal variance / ε⌉ draws")]
+
+
+class Rule(NamedTuple):
+    """How much to draw, and when. Zero turns a trigger off."""
+
+    models: int = 1  # solved apart
+    merged_draws: int = 1  # of each pair in a model, unless `epsilon` decides
+    epsilon: float = 0.0
+    visits: int = 0
+    period: int = 0
+    delta: float = 0.0
+
+
+class Sampling(NamedTuple):
+    rule: Rule
+    belief: SparsePosterior
+    model: Merged
+    q: Array  # [state, action]: the highest over the models
+    visits: Array  # [state, action]
+    steps: Array  # [1]
+    stale: Array  # [1]: whether to draw before the next action
+    rows_drawn: Array  # [1]
+
+
+@inline
+def _draw_model(m: Sampling, rng: Array) -> None:
+    states, actions = m.q.shape
+    row = 0
+    for x in range(states):
+        for u in range(actions):
+            for _ in range(draws_needed(m.belief, x, u, m.rule.epsilon) if m.rule.epsilon else m.rule.merged_draws):
+                draw_row(m.belief, x, u, m.model, row, rng)
+                row += 1
+            m.model.first_row[x * actions + u + 1] = row
+            mark(m.belief, x, u)
+    m.rows_drawn[0] += row
+
+
+@kernel
+def _replan(m: Sampling, rng: Array) -> None:
+    m.q[:] = -inf
+    for _ in range(m.rule.models):
+        _draw_model(m, rng)
+        solve_merged(m.model)
+        for x in range(m.q.shape[0]):
+            for u in range(m.q.shape[1]):
+                m.q[x, u] = max(m.q[x, u], m.model.q[x, u])
+    m.stale[0] = False
+
+
+class Sampler(CompiledAgent):
+    def _rule(self) -> Rule:
+        raise NotImplementedError
+
+    def allocate(self, prior: Distribution, discount: float) -> Sampling:
+        pairs = prior.states, prior.actions
+        return Sampling(
+            rule=self._rule(),
+            belief=sparse_posterior(prior.counts, prior.rewards),
+            model=merged(*pairs, int(self._most_rows(prior)), discount, prior._largest_reward),
+            q=np.zeros(pairs),
+            visits=np.zeros(pairs, np.int64),
+            steps=np.zeros(1, np.int64),
+            stale=np.zeros(1, bool),
+            rows_drawn=np.zeros(1, np.int64),
+        )
+
+    @staticmethod
+    def reset(m: Sampling, rng: Array) -> None:
+        forget_all(m.belief)
+        m.model.value[:] = 0
+        m.visits[:] = 0
+        m.steps[0], m.rows_drawn[0], m.stale[0] = 0, 0, True
+
+    @staticmethod
+    def act(m: Sampling, x: int, rng: Array) -> int:
+        if m.stale[0]:
+            _replan(m, rng)
+        return argmax(m.q[x], rng)
+
+    @staticmethod
+    def observe(m: Sampling, x: int, u: int, y: int, rng: Array) -> None:
+        record(m.belief, x, u, y)
+        m.visits[x, u] += 1
+        m.steps[0] += 1
+        if (
+            m.visits[x, u] == m.rule.visits
+            or (m.rule.period and m.steps[0] % m.rule.period == 0)
+            or (m.rule.delta and drift(m.belief, x, u) > m.rule.delta)
+        ):
+            m.stale[0] = True
+
+    def _models_sampled(self, memory: Sampling) -> float:
+        return float(memory.rows_drawn[0] / memory.q.size)
+
+    def _most_rows(self, prior: Distribution) -> float:
+        rule = self._rule()
+        if not rule.epsilon:
+            return prior.states * prior.actions * rule.merged_draws
+        largest_variance = 0.25 / (prior.counts.sum(axis=2) + 1)  # whatever is observed
+        return float((np.floor(largest_variance / max(rule.epsilon, 1e-100)) + 2).sum())
+
+    def _bytes(self, prior: Distribution) -> float:
+        return merged_bytes(prior.states, self._most_rows(prior)) + 34 * prior.counts.size
+
+    def _seconds_per_step(self, prior: Distribution) -> float:
+        rule, pairs = self._rule(), prior.states * prior.actions
+        rows = rule.models * (max(pairs, self._most_rows(prior) / 4) if rule.epsilon else self._most_rows(prior))
+        entries = min(np.count_nonzero(prior.counts) / pairs, 12)
+        draws_per_step = 1 / rule.period if rule.period else 0.03 / (rule.delta or 1)
+        return 30e-9 + float(draws_per_step * rows * entries) * 35e-9
+
+
+class BOSS(Sampler):
+    """Best of sampled set: the merged MDP of K draws a pair (Asmuth et al. 2009)."""
+
+    samples: Simulations = Field(5, description="K")
+    visits: Visits = 10
+
+    def _rule(self) -> Rule:
+        return Rule(merged_draws=self.samples, visits=self.visits)
+
+
+class SmartSampler(Sampler):
+    """BOSS with K for each pair from its posterior variance (Castro and Precup 2010)."""
+
+    epsilon: Variance
+    visits: Visits = 10
+
+    def _rule(self) -> Rule:
+        return Rule(epsilon=self.epsilon, visits=self.visits)
+
+
+class SmarterSampler(Sampler):
+    """SmartSampler that draws again when the posterior has drifted; also known as SBOSS."""
+
+    epsilon: Variance
+    delta: Positive = Field(description="δ: the drift, in standard deviations, past which it draws again")
+
+    def _rule(self) -> Rule:
+        return Rule(epsilon=self.epsilon, delta=self.delta)
+
+    def _check(self, prior: Distribution) -> None:
+        super()._check(prior)
+        largest_drift = 2 * sqrt(2 * (prior.states - 1))
+        if self.delta >= largest_drift and (prior.counts == 1 / prior.states).all():
+            warnings.warn(f"{self!r} never draws again: under this prior, drift stays below {largest_drift:.3g}", stacklevel=1)
+
+
+class NaiveBayes(Sampler):
+    """K models solved apart; acts on the highest of their Q-values."""
+
+    samples: Simulations = Field(5, description="K")
+    period: Period = 10
+
+    def _rule(self) -> Rule:
+        return Rule(models=self.samples, period=self.period)
+
+
+class PSRL(Sampler):
+    """Posterior sampling: acts optimally for one drawn model (Strens 2000)."""
+
+    period: Period = 10
+
+    def _rule(self) -> Rule:
+        return Rule(period=self.period)

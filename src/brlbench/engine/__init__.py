@@ -1,0 +1,1 @@
+"""The episode loop, the offline search and the estimator."""

@@ -1,0 +1,123 @@
+"""Control variates: sums that have mean zero whatever the agent, yet track an episode's luck.
+
+With p the test distribution's posterior predictive for step t, and g(y) the reward plus the discounted value
+of y once the step to y has been counted, each control is Σ γ^t (g(y_t) − Σ p(y) g(y)). One takes values under
+the optimal policy and one under the random policy. Any g that depends only on the past keeps the mean at
+zero, so the short cuts here cost a little variance and add no bias.
+"""
+
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from brlbench.engine.loop import Tape
+from brlbench.engine.setting import Setting
+from brlbench.mdp.exact import dot
+from brlbench.mdp.jit import Array, entry, inline, kernel
+from brlbench.mdp.mean_model import MeanModel, learn, mean_model, restart
+from brlbench.mdp.tableau import Tableau, pivot, set_row, solve_afresh, tableau, value
+
+_NEGLIGIBLE_WEIGHT = 1e-3
+_LONGEST = 10_000  # steps followed, which bounds the cost of undiscounted runs
+
+
+class Baseline(NamedTuple):
+    optimal: MeanModel
+    random: Tableau  # of one action: the mean of all
+    mixed: Array  # [next state]: scratch
+    learns: bool  # a fixed MDP's rows do not
+
+
+def controls(setting: Setting, tape: Tape) -> Array:
+    """[episode, 2]"""
+    test, discount = setting.test, setting.planning_discount
+    baseline = Baseline(
+        mean_model(test.counts, test.rewards, discount),
+        tableau(test.states, 1, discount, test._largest_reward),
+        np.zeros(test.states),
+        not test.fixed,
+    )
+    out = np.zeros((len(tape.states), 2))
+    _follow(baseline, tape.states, tape.actions, float(setting.discount), out)
+    return out
+
+
+@inline
+def _write_random_row(b: Baseline, x: int) -> None:
+    belief, actions, reward = b.optimal.belief, b.optimal.solver.actions, 0.0
+    b.mixed[:] = 0
+    for u in range(actions):
+        share = 1 / belief.total[x, u]
+        reward += share * belief.earned[x, u]
+        for y in range(len(b.mixed)):
+            b.mixed[y] += share * belief.counts[x, u, y]
+    set_row(b.random, x, 0, b.mixed, float(actions), reward / actions)
+
+
+@kernel
+def _restart(b: Baseline) -> None:
+    restart(b.optimal)
+    for x in range(len(b.mixed)):
+        _write_random_row(b, x)
+    solve_afresh(b.random)
+
+
+@inline
+def _departures(t: Tableau, x: int, row: int) -> float:
+    """Visits to x under the policy, over those if x took `row`: dividing an advantage by it gives V(x)'s gain."""
+    return -dot(t.weights[:, row], t.inverse[:, x])
+
+
+@inline
+def _surprises(b: Baseline, x: int, u: int, seen: int) -> tuple[float, float]:
+    """g(seen) − Σ p·g for both controls. Counting a step may change the action at x, but at no other state."""
+    belief, best, random = b.optimal.belief, b.optimal.solver, b.random
+    discount, row, total = best.discount, x * best.actions + u, belief.total[x, u]
+    step = 1 / (total + 1) if b.learns else 0.0  # how far the row moves towards what is counted
+    random_step = step / best.actions
+
+    other_gain = -inf
+    for other in range(x * best.actions, (x + 1) * best.actions):
+        if other != row:
+            other_gain = max(other_gain, best.advantage[other] / _departures(best, x, other))
+    departures = _departures(best, x, row)
+    random_ahead = dot(belief.counts[x, u], random.inverse[:, len(b.mixed)]) / total
+    random_q = belief.earned[x, u] / total + discount * random_ahead
+    random_returns = dot(belief.counts[x, u], random.inverse[:, x]) / total
+
+    optimal_surprise, random_surprise = 0.0, 0.0
+    for y in range(len(b.mixed)):
+        if belief.counts[x, u, y] == 0:
+            continue
+        reward, weight = belief.rewards[x, u, y], (y == seen) - belief.counts[x, u, y] / total
+
+        advantage = reward + discount * value(best, y) - value(best, x)
+        leaving = best.inverse[x, x] - discount * best.inverse[y, x]
+        gain = ((1 - step) * best.advantage[row] + step * advantage) / ((1 - step) * departures + step * leaving)
+        optimal_surprise += weight * (reward + discount * (value(best, y) + best.inverse[y, x] * max(gain, other_gain)))
+
+        gain = random_step * (reward + discount * value(random, y) - random_q)
+        gain /= 1 - random_step * discount * (random.inverse[y, x] - random_returns)
+        random_surprise += weight * (reward + discount * (value(random, y) + random.inverse[y, x] * gain))
+    return optimal_surprise, random_surprise
+
+
+@entry
+def _follow(b: Baseline, states: Array, actions: Array, discount: float, out: Array) -> None:
+    for episode in range(len(out)):
+        if b.learns or episode == 0:
+            _restart(b)
+        weight = 1.0
+        for t in range(min(actions.shape[1], _LONGEST)):
+            x, u, y = np.int64(states[episode, t]), np.int64(actions[episode, t]), np.int64(states[episode, t + 1])
+            optimal, random = _surprises(b, x, u, y)
+            out[episode, 0] += weight * optimal
+            out[episode, 1] += weight * random
+            weight *= discount
+            if weight < _NEGLIGIBLE_WEIGHT:
+                break
+            if b.learns:
+                learn(b.optimal, x, u, y)
+                _write_random_row(b, x)
+                pivot(b.random, x, x)

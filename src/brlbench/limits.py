@@ -1,0 +1,30 @@
+"""Sizes past which input is refused. docs/studies.md lists them."""
+
+from brlbench.errors import Error
+
+STUDY_BYTES = 500_000
+STUDY_VALUES = 200_000  # with YAML aliases expanded
+STUDY_NESTING = 20
+DATA_FILE_BYTES = 200_000_000
+CELLS = 20_000
+CANDIDATES = 20_000
+NAME_LENGTH = 200
+STATES = 2_000
+PAIRS = 8_000  # states × actions
+MAGNITUDE = 1e15  # of a count, a reward or a parameter
+EPISODES = 100_000_000
+HORIZON = 10_000_000
+DISCOUNT = 0.99999  # closer to 1, rounding swamps the differences between actions
+PULLS = 1_000_000_000
+FORMULA_LENGTH = 200  # variables, numbers and operators
+SIMULATIONS = 10_000_000
+DEPTH = 10_000
+AGENT_BYTES = 1_500_000_000
+
+
+def check_shape(states: int, actions: int) -> None:
+    if states > STATES or states * actions > PAIRS:
+        raise Error(
+            f"{states:,} states and {actions:,} actions are past the limit of "
+            f"{STATES:,} states and {PAIRS:,} state-action pairs"
+        )

@@ -1,0 +1,1 @@
+"""Distributions over MDPs, built-in domains, solvers and random streams."""

@@ -1,0 +1,59 @@
+"""Optimal values of known MDPs."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from brlbench import limits
+from brlbench.errors import Error
+from brlbench.mdp.distribution import reward_table, transition_rows
+from brlbench.mdp.jit import Array, entry, inline
+from brlbench.mdp.tableau import Tableau, set_row, solve_afresh, tableau, value
+
+
+def solve(transitions: ArrayLike, rewards: ArrayLike, discount: float) -> Array:
+    """The optimal Q[state, action] of an MDP whose arrays are indexed [state, action, next state]."""
+    check_discount(discount)
+    probabilities = transition_rows(transitions, normalised=True)
+    table = reward_table(rewards, probabilities.shape)
+    values = optimal_values(probabilities[None], table, discount)[0]
+    return (probabilities * (table + discount * values)).sum(axis=2)
+
+
+def check_discount(discount: float) -> None:
+    if not 0 <= discount <= limits.DISCOUNT:
+        raise Error(f"the discount must be from 0 to {limits.DISCOUNT}, not {discount}")
+
+
+def optimal_values(mdps: Array, rewards: Array, discount: float) -> Array:
+    """V*[mdp, state]."""
+    values = np.empty(mdps.shape[:2])
+    solver = tableau(*rewards.shape[:2], discount, float(np.abs(rewards).max()))
+    _solve_each(solver, mdps, np.array(rewards), values)
+    return values
+
+
+def horizon_values(mdps: Array, rewards: Array, discount: float, horizon: int) -> Array:
+    """The best expected return over `horizon` steps, [mdp, state], by backward induction."""
+    expected, values = (mdps * rewards).sum(axis=3), np.zeros(mdps.shape[:2])
+    for _ in range(horizon):
+        values = (expected + discount * np.einsum("mxuy,my->mxu", mdps, values)).max(axis=2)
+    return values
+
+
+@inline
+def dot(a: Array, b: Array) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@entry
+def _solve_each(solver: Tableau, mdps: Array, rewards: Array, out: Array) -> None:
+    for i in range(len(mdps)):
+        for x in range(rewards.shape[0]):
+            for u in range(rewards.shape[1]):
+                set_row(solver, x, u, mdps[i, x, u], 1.0, dot(mdps[i, x, u], rewards[x, u]))
+        solve_afresh(solver)
+        for x in range(rewards.shape[0]):
+            out[i, x] = value(solver, x)
