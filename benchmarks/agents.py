@@ -76,11 +76,13 @@ def ours(work: Work, seed: int) -> float:
     return brlbench.evaluate(work.agent, episodes=work.episodes, **common).online_seconds
 
 
-def theirs(work: Work, peer: Peer) -> float:
+def theirs(work: Work, binary: Path) -> float:
     test = brlbench.distribution(work.test)
-    if isinstance(work.agent, OPPS):
-        return peer.seconds_per_pull(test, work.episodes, work.horizon)
-    return peer.seconds_per_episode(work.peer_agent, test, prior_for(work.prior, test), work.episodes, work.horizon)
+    with tempfile.TemporaryDirectory() as folder:
+        peer = Peer(binary, Path(folder))
+        if isinstance(work.agent, OPPS):
+            return peer.seconds_per_pull(test, work.episodes, work.horizon)
+        return peer.seconds_per_episode(work.peer_agent, test, prior_for(work.prior, test), work.episodes, work.horizon)
 
 
 def main():
@@ -92,14 +94,12 @@ def main():
     warnings.simplefilter("ignore")  # of few episodes
     print("| Work | Test, prior | brlbench, ms |" + " BBRL, ms | Ratio |" * bool(options.bbrl))
     print("| --- | --- | ---: |" + " ---: | ---: |" * bool(options.bbrl))
-    with tempfile.TemporaryDirectory() as folder:
-        peer = Peer(options.bbrl, Path(folder)) if options.bbrl else None
-        for work in (work for work in WORK if options.only in work.label):
-            ours(work, 0)  # compiles
-            times = [(ours(work, seed), theirs(work, peer) if peer else 0) for seed in range(options.rounds)]
-            our, their = (1000 * median(column) for column in zip(*times, strict=True))
-            versus = f" {their:,.1f} | {their / our:,.0f}× |" if peer else ""
-            print(f"| {work.label} | {work.test}, {work.prior} | {our:.3g} |{versus}", flush=True)
+    for work in (work for work in WORK if options.only in work.label):
+        ours(work, 0)  # compiles
+        times = [(ours(work, seed), theirs(work, options.bbrl) if options.bbrl else 0) for seed in range(options.rounds)]
+        our, their = (1000 * median(column) for column in zip(*times, strict=True))
+        versus = f" {their:,.1f} | {their / our:,.0f}× |" if options.bbrl else ""
+        print(f"| {work.label} | {work.test}, {work.prior} | {our:.3g} |{versus}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Times BBRL through its command line."""
 
-import resource
+import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -11,34 +12,32 @@ import brlbench
 
 class Peer:
     def __init__(self, binary: Path, folder: Path):
+        """`folder` must be empty: BBRL resumes from whatever it finds there."""
         self.binary, self.folder = binary.resolve(), folder
 
     def seconds_per_episode(self, agent: list[str], test, prior, episodes: int, horizon: int) -> float:
-        """Less what the same experiment takes a random agent: reading, writing and stepping the MDPs."""
+        """By BBRL's own clock, which leaves out its files and its environment."""
         protocol = f"--n_mdps {episodes} --n_simulations_per_mdp 1 --discount_factor 0.95 --horizon_limit {horizon}"
         self._run(f"--new_experiment --name x {self._distribution(test)} {protocol} --output experiment")
-        seconds = []
-        for arguments in (agent, ["RandomAgent"]):
-            self._run(f"--offline_learning {self._distribution(prior)} --output agent --agent", *arguments)
-            seconds.append(
-                self._run(
-                    f"--run_experiment --experiment --experiment_file experiment --agent {arguments[0]} "
-                    "--agent_file agent --n_threads 1 --refresh_frequency 1 --backup_frequency 9999 --output result"
-                )
-            )
-        return (seconds[0] - seconds[1]) / episodes
+        self._run(f"--offline_learning {self._distribution(prior)} --output agent --agent", *agent)
+        printed = self._run(
+            f"--run_experiment --experiment --experiment_file experiment --agent {agent[0]} --agent_file agent "
+            "--n_threads 1 --refresh_frequency 1 --backup_frequency 9999 --output result"
+        )
+        return float(re.findall(r"Online time \(per trajectory\): *([\d.e+-]+)ms", printed)[-1]) / 1000
 
     def seconds_per_pull(self, prior, pulls: int, horizon: int) -> float:
         self._run(
             "--formula_set_generation --n_variables 3 --tokens 11 ABS LN SQRT INV OPP SUB DIV ADD2 MUL2 MIN2 MAX2 "
             "--max_size 3 --reduce --n_points 1000 --points_range -100 100 --output formulas"
         )
-        seconds = self._run(
+        started = os.times().children_user
+        self._run(
             f"--offline_learning --agent OPPSDSAgent --n_draws {pulls} --c 660 --formula_set --formula_set_file formulas "
             f"--variables 3 QMean QUniform QSelf --discount_factor 0.95 --horizon_limit {horizon} "
             f"{self._distribution(prior)} --output agent"
         )
-        return seconds / pulls
+        return (os.times().children_user - started) / pulls
 
     def _distribution(self, problem: brlbench.Distribution) -> str:
         def rows(array):
@@ -50,8 +49,6 @@ class Peer:
         (self.folder / "distribution").write_text("".join(f"{line}\n" for line in lines))
         return "--mdp_distribution DirMultiDistribution --mdp_distribution_file distribution"
 
-    def _run(self, words: str, *more: str) -> float:
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run([self.binary, *words.split(), *more], cwd=self.folder, check=True, capture_output=True)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    def _run(self, words: str, *more: str) -> str:
+        command = [self.binary, *words.split(), *more]
+        return subprocess.run(command, cwd=self.folder, check=True, capture_output=True, text=True).stdout

@@ -1,10 +1,12 @@
 """The base of every validated model, and field types that accept values as people type them."""
 
 import re
+import unicodedata
+from collections.abc import Collection
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from brlbench import limits
 from brlbench.errors import suggestion
@@ -12,6 +14,30 @@ from brlbench.errors import suggestion
 
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _match_case(cls, data: Any) -> Any:
+        return with_keys(data, cls.model_fields) if isinstance(data, dict) else data
+
+
+def with_keys(data: dict[Any, Any], known: Collection[str]) -> dict[Any, Any]:
+    """The same data, with each key that is a known one in another letter case spelt as that one."""
+    by_lower = {name.lower(): name for name in known}
+    return {key if key in known else by_lower.get(str(key).lower(), key): value for key, value in data.items()}
+
+
+def as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _name(value: Any) -> Any:
+    if type(value) not in (str, int, float):
+        return value
+    name = unicodedata.normalize("NFC", str(value)).strip()
+    if not 0 < len(name) <= limits.NAME_LENGTH or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
+        raise ValueError(f"a name is one line of 1 to {limits.NAME_LENGTH} characters")
+    return name
 
 
 def _number(value: Any) -> Any:
@@ -29,9 +55,11 @@ def _whole(value: Any) -> Any:
 
 
 Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Listed = BeforeValidator(as_list)
 Whole = BeforeValidator(_whole)
 _Real = BeforeValidator(_number)
 
+Name = Annotated[str, BeforeValidator(_name)]
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-limits.MAGNITUDE, le=limits.MAGNITUDE), _Real]
 NonNegative = Annotated[float, Field(allow_inf_nan=False, ge=0, le=limits.MAGNITUDE), _Real]
 Positive = Annotated[float, Field(allow_inf_nan=False, gt=0, le=limits.MAGNITUDE), _Real]
@@ -41,14 +69,13 @@ Simulations = Annotated[int, Field(ge=1, le=limits.SIMULATIONS), Whole]
 Depth = Annotated[int, Field(ge=1, le=limits.DEPTH), Whole]
 
 
-def explain(error: ValidationError, model: type[BaseModel]) -> tuple[tuple[Any, ...], str]:
-    """Where the most telling of pydantic's complaints lies, and a sentence for it."""
+def explain(error: ValidationError, known: Collection[str]) -> tuple[tuple[Any, ...], str]:
+    """Where the most telling of pydantic's complaints lies, and a sentence for it, given the keys allowed."""
     problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
     place, given = problem["loc"], problem["input"]
     key = next((part for part in reversed(place) if isinstance(part, str)), None)
     match problem["type"]:
         case "extra_forbidden" | "invalid_key":
-            known = [field.alias or name for name, field in model.model_fields.items()]
             return place, f"unknown key '{place[-1]}'; {suggestion(place[-1], known)}"
         case "missing":
             return place, f"'{key}' is missing"
@@ -59,7 +86,7 @@ def explain(error: ValidationError, model: type[BaseModel]) -> tuple[tuple[Any, 
         case kind if kind.endswith("_type") and isinstance(given, list):
             cause = "takes one value, not a list"
         case "less_than_equal":
-            cause = f"{given} is past the limit of {problem['ctx']['le']:,}".removesuffix(".0")
+            cause = f"{given!s:.60} is past the limit of {problem['ctx']['le']:,.15g}"
         case _:
             cause = f"{problem['msg'].removeprefix('Input ')}, not {given!r:.60}"
     return place, f"{key}: {cause}" if key else cause

@@ -2,7 +2,7 @@
 
 from brlbench.errors import Error
 
-STUDY_BYTES = 500_000
+STUDY_BYTES = 250_000
 STUDY_VALUES = 200_000  # with YAML aliases expanded
 STUDY_NESTING = 20
 DATA_FILE_BYTES = 200_000_000

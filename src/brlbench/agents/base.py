@@ -9,7 +9,7 @@ from pydantic import ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from brlbench import limits
 from brlbench.errors import Error
-from brlbench.fields import Model
+from brlbench.fields import Model, as_list, with_keys
 from brlbench.mdp.distribution import Distribution
 
 
@@ -36,10 +36,10 @@ class Agent(Model):
     @model_validator(mode="wrap")
     @classmethod
     def _set_tuning_aside(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
-        tuned = {k: v["tune"] for k, v in data.items() if is_tuned(v)} if isinstance(data, dict) else {}
-        if not tuned:
+        if not isinstance(data, dict) or not any(map(is_tuned, data.values())):
             return validate(data)
-        tuned = {name: values if isinstance(values, list | tuple) else [values] for name, values in tuned.items()}
+        data = with_keys(data, cls.model_fields)
+        tuned = {name: as_list(*value.values()) for name, value in data.items() if is_tuned(value)}
         if not 0 < prod(map(len, tuned.values())) <= limits.CANDIDATES:
             raise ValueError(f"tune needs from 1 to {limits.CANDIDATES:,} candidates")
         first = data | {name: values[0] for name, values in tuned.items()}
@@ -93,4 +93,4 @@ class Agent(Model):
 
 
 def is_tuned(value: Any) -> bool:
-    return isinstance(value, dict) and set(value) == {"tune"}
+    return isinstance(value, dict) and [str(key).lower() for key in value] == ["tune"]

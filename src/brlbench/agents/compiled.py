@@ -62,6 +62,8 @@ class CompiledAgent(Agent):
 
     @classmethod
     def _kernels(cls) -> Kernels:
+        if not all(hasattr(cls, method) for method in ("reset", "act", "observe")):
+            raise NotImplementedError(f"{cls.__name__} needs the static methods reset, act and observe")
         return _single_lane(cls.reset, cls.act, cls.observe)
 
 

@@ -6,7 +6,7 @@ the optimal policy and one under the random policy. Any g that depends only on t
 zero, so the short cuts here cost a little variance and add no bias.
 """
 
-from math import inf
+from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from brlbench.engine.loop import Tape
 from brlbench.engine.setting import Setting
 from brlbench.mdp.exact import dot
 from brlbench.mdp.jit import Array, entry, inline, kernel
-from brlbench.mdp.mean_model import MeanModel, learn, mean_model, restart
+from brlbench.mdp.mean_model import MeanModel, learn, mean_model, mean_model_seconds, restart
 from brlbench.mdp.tableau import Tableau, pivot, set_row, solve_afresh, tableau, value
 
 _NEGLIGIBLE_WEIGHT = 1e-3
@@ -41,6 +41,13 @@ def controls(setting: Setting, tape: Tape) -> Array:
     out = np.zeros((len(tape.states), 2))
     _follow(baseline, tape.states, tape.actions, float(setting.discount), out)
     return out
+
+
+def controls_seconds(setting: Setting) -> float:
+    """The rough cost of an episode's controls."""
+    test, followed = setting.test, log(_NEGLIGIBLE_WEIGHT) / log(max(setting.planning_discount, 0.5))
+    step = 20e-9 * test.states if test.fixed else 4 * mean_model_seconds(test.states, test.actions)
+    return min(setting.horizon, followed, _LONGEST) * step
 
 
 @inline

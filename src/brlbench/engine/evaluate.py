@@ -53,7 +53,7 @@ def evaluate(
         values = {"seed": seed, "episodes": episodes, "discount": discount, "horizon": horizon}
         protocol = Protocol.model_validate(values | {"tuning": tuning or {}})
     except ValidationError as error:
-        raise Error(explain(error, Tuning)[1]) from None
+        raise Error(explain(error, Tuning.model_fields)[1]) from None
     test = test if isinstance(test, Distribution) else distribution(test)
     prior = prior if isinstance(prior, Distribution) else prior_for(prior or "accurate", test)
     check_compatible(prior, test)

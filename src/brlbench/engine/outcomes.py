@@ -7,6 +7,7 @@ import numpy as np
 
 from brlbench.agents.base import Agent
 from brlbench.engine.controls import controls
+from brlbench.engine.estimate import half_width
 from brlbench.engine.loop import Run, lanes_of, returns
 from brlbench.engine.pool import Block, block_number, block_size, select, split
 from brlbench.engine.setting import Curves, Setting
@@ -14,6 +15,12 @@ from brlbench.mdp.jit import Array
 
 Outcomes: TypeAlias = dict[str, Array]  # the first axis of each is the episode
 TIMINGS = ("seconds", "curve_seconds")  # the only outcomes that differ between runs
+CURVE_MEASURES = {
+    "cumulative_reward": "curve_reward",
+    "agent_seconds": "curve_seconds",
+    "models_per_step": "curve_models",
+    "frozen_return": "curve_frozen_return",
+}
 _STEPS_PER_BATCH = 2**20
 
 
@@ -44,6 +51,17 @@ def take(outcomes: Outcomes, rows: Array | slice) -> Outcomes:
 def evenly_spaced(count: int, horizon: int) -> Array:
     """Up to `count` distinct steps, the last of which is the horizon."""
     return np.unique(-(-np.arange(1, count + 1) * horizon // max(count, 1)))
+
+
+def curve_summaries(setting: Setting, outcomes: Outcomes) -> dict[str, dict[str, Array]]:
+    """For each measure, its mean and interval at each step where it was taken."""
+    summaries = {}
+    for measure, name in CURVE_MEASURES.items():
+        if setting.curves and (values := outcomes[name]).size:
+            count = setting.curves.tests if measure == "frozen_return" else setting.curves.points
+            steps = evenly_spaced(count, setting.horizon)
+            summaries[measure] = {"step": steps, "mean": values.mean(axis=0, dtype=float), "half_width": half_width(values)}
+    return summaries
 
 
 def _measure_batch(agent: Agent, setting: Setting, episodes: range, mdps: Block) -> Outcomes:

@@ -116,7 +116,7 @@ class Search:
         rewards, discount, horizon = self.setting.prior.rewards, self.setting.discount, self.setting.horizon
         scale = _UCB1_SCALE * float(np.ptp(rewards)) * (1 / (1 - discount) if discount < 1 else horizon)
         count = len(self.candidates)
-        budget, batch = max(self.budget, count), int(np.clip(self.budget // (8 * count), 1, 512))
+        budget, batch = max(self.budget, count), int(np.clip(self.budget // (4 * count), 1, 512))
         ahead, ready = np.zeros((count, batch)), np.zeros(count, np.int64)
         while (candidate := _spend(tally.pulls, tally.total, ahead, ready, np.zeros((2, count)), budget, scale)) >= 0:
             first, size = int(tally.pulls[candidate]), min(batch, self._task_size(candidate))

@@ -22,7 +22,7 @@ def read_distribution(path: Path) -> Distribution:
                 return _read_npz(path)
             case ".dat":
                 return parse_dat(path.read_text(encoding="utf-8-sig", errors="replace"))
-        raise Error("a distribution's file must be .npz or .dat")
+        raise Error("a distribution's file must be .npz, .dat, or .txt for a maze")
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:

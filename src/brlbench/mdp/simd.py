@@ -57,6 +57,19 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_upper_halves(_: Any, array: Any, index: Any) -> Any:
+    """The float32 in the upper half of each of array[index : index + WIDTH]"""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        words, halves, floats = (ir.VectorType(t, WIDTH) for t in (ir.IntType(64), ir.IntType(32), ir.FloatType()))
+        loaded = builder.bitcast(builder.load(_address(context, builder, array, *arguments), align=8), words)
+        upper = builder.trunc(builder.lshr(loaded, words([32] * WIDTH)), halves)
+        return builder.fpext(builder.bitcast(upper, floats), _VECTOR)
+
+    return Block()(array, types.intp), generate
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, block: Any) -> Any:
     """array[index : index + WIDTH] = block"""
 

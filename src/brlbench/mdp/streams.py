@@ -39,6 +39,14 @@ def mix(z: np.uint64) -> np.uint64:
 
 
 @inline
+def mix32(z: np.uint32) -> np.uint32:
+    """MurmurHash3's finaliser: half the bits of `mix`, and twice as many to a vector."""
+    z = np.uint32(np.uint32(z ^ (z >> np.uint32(16))) * np.uint32(0x85EBCA6B))
+    z = np.uint32(np.uint32(z ^ (z >> np.uint32(13))) * np.uint32(0xC2B2AE35))
+    return np.uint32(z ^ (z >> np.uint32(16)))
+
+
+@inline
 def number(key: np.uint64, n: int) -> np.uint64:
     """The n-th 64 bits of a stream, which can be the key of another."""
     return mix(key + np.uint64(n + 1) * STRIDE)

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brlbench.agents.bamcp.urns import HALF, LOW_HALF, Urns, draw, place_of, reward_of
-from brlbench.mdp.jit import Array, inline
-from brlbench.mdp.streams import ROUNDING, STRIDE, bits, integer, mix
+from brlbench.agents.bamcp.urns import Urns, draw, place_of, reward_of
+from brlbench.mdp.jit import Array, inline, kernel
+from brlbench.mdp.simd import WIDTH, add_scaled, blocks, load, load_upper_halves, store
+from brlbench.mdp.streams import ROUNDING, bits, integer, mix32
 
-_QUARTER = np.uint64(16)
-_LOW_QUARTER = np.uint64(2**16 - 1)
+_PICKS = 2**16  # the resolution of a rollout's choice of action
+_STRIDE = np.uint32(0x9E3779B9)
 
 
 class Rollouts(NamedTuple):
@@ -24,8 +25,11 @@ class Rollouts(NamedTuple):
     policy: Array
     greedy: Array  # [action]: scratch
     keys: Array  # [step × lanes + lane]: a stream for each step of a rollout, with a number a simulation
-    tape: Array  # [(1 + step) × lanes + lane]: where it starts; then each step's luck, replaced by its token
+    option: Array  # the same: the step's offset in the policy
+    luck: Array  # the same: its random bits for the urn
+    tape: Array  # [(1 + step) × lanes + lane]: where the rollout starts, then each step's token
     steps: Array  # [lane]: how many of them count
+    sums: Array  # [steps taken, lane]: the discounted reward so far
     returns: Array  # [lane]
     epsilon: float
     learning_rate: float
@@ -33,13 +37,17 @@ class Rollouts(NamedTuple):
 
 
 def rollouts(states: int, actions: int, depth: int, lanes: int, epsilon: float, learning_rate: float, discount: float) -> Rollouts:
+    keys, option, luck = blocks(3, depth * lanes).view(np.uint32)[:, : depth * lanes]
     return Rollouts(
         q=np.zeros((lanes * states, actions)),
         policy=np.zeros(options(actions) * lanes * states, np.uint32),
         greedy=np.zeros(actions, np.uint32),
-        keys=np.zeros(depth * lanes, np.uint64),
-        tape=np.zeros((depth + 1) * lanes, np.uint64),
+        keys=keys,
+        option=option,
+        luck=luck,
+        tape=blocks((depth + 1) * lanes + WIDTH).view(np.uint64),
         steps=np.zeros(lanes, np.int64),
+        sums=blocks(depth + 1, lanes),
         returns=np.zeros(lanes),
         epsilon=epsilon,
         learning_rate=learning_rate,
@@ -98,25 +106,48 @@ def rekey(r: Rollouts, rngs: Array) -> None:
             r.keys[step * len(rngs) + lane] = bits(rngs[lane])
 
 
-@inline
-def _write_luck(r: Rollouts, out: Array, simulation: int) -> None:
-    """For each step, the offset of an option in the policy, above 32 random bits for the urn."""
+@kernel
+def _write_luck(r: Rollouts, length: int, simulation: int) -> None:
+    """One 32-bit word serves a step: its top half picks the option, and all of it, stirred, the token."""
     places, actions = np.uint32(r.q.shape[0]), np.uint32(r.q.shape[1])
-    greedy_options = np.uint32(len(r.policy) // places - actions)
-    exploring, counter = np.uint64(r.epsilon * 2**16 + 0.5), np.uint64(simulation) * STRIDE
-    for i in range(len(out)):
-        word = mix(r.keys[i] + counter)
-        explore, pick = word >> (HALF + _QUARTER) < exploring, (word >> HALF) & _LOW_QUARTER
-        first, count = (np.uint32(0), actions) if explore else (actions, greedy_options)
-        option = np.uint32(first + ((pick * count) >> _QUARTER))
-        out[i] = (option * places) << HALF | word & LOW_HALF
+    exploring, counter = np.float32(int(r.epsilon * _PICKS + 0.5)), np.uint32(simulation * _STRIDE)
+    # The exploring picks are spread evenly over the actions, and the others over the greedy options.
+    exploring_scale = np.float32(actions / exploring)
+    greedy_scale = np.float32((len(r.policy) // places - actions) / (_PICKS - exploring))
+    for i in range(length):
+        word = mix32(np.uint32(r.keys[i] + counter))
+        pick = np.float32(np.int32(word >> 16)) + np.float32(0.5)
+        if pick < exploring:
+            option = np.int32(pick * exploring_scale)
+        else:
+            option = np.int32(np.int32((pick - exploring) * greedy_scale) + actions)
+        r.option[i] = option * places
+        r.luck[i] = word * _STRIDE
 
 
 @inline
-def _walk(r: Rollouts, urns: Urns, before: Array, after: Array, has_rest: bool) -> None:
-    for i in range(len(after)):
-        urn = r.policy[(after[i] >> HALF) + place_of(before[i])]
-        after[i] = draw(urns, urn, after[i] & LOW_HALF, has_rest)
+def _walk(r: Rollouts, urns: Urns, tokens: Array, has_rest: bool) -> None:
+    for i in range(len(tokens)):
+        urn = r.policy[np.uint32(r.option[i] + place_of(r.tape[i]))]
+        tokens[i] = draw(urns, urn, np.uint64(r.luck[i]), has_rest)
+
+
+@kernel
+def _walk_whole(r: Rollouts, urns: Urns, tokens: Array) -> None:
+    """The hottest loop, kept apart so that it has the registers to itself."""
+    _walk(r, urns, tokens, False)
+
+
+@inline
+def _add_up(r: Rollouts, tokens: Array, lanes: int, steps: int) -> None:
+    for first in range(0, lanes, WIDTH):
+        total, weight = load(r.sums[0], first), 1.0
+        for step in range(steps):
+            total = add_scaled(total, weight, load_upper_halves(tokens, step * lanes + first))
+            store(r.sums[np.uint64(step + 1)], first, total)
+            weight *= r.discount
+    for lane in range(lanes):
+        r.returns[lane] = r.sums[r.steps[lane], lane]
 
 
 @inline
@@ -125,16 +156,10 @@ def roll_out(r: Rollouts, urns: Urns, lanes: int, simulation: int) -> None:
     longest = 0
     for lane in range(lanes):
         longest = max(longest, r.steps[lane])
-        r.returns[lane] = 0
     steps = r.tape[lanes : (longest + 1) * lanes]
-    _write_luck(r, steps, simulation)
-    if urns.has_rest[0]:  # a loop for each case
-        _walk(r, urns, r.tape, steps, True)
+    _write_luck(r, len(steps), simulation)
+    if urns.has_rest[0]:
+        _walk(r, urns, steps, True)
     else:
-        _walk(r, urns, r.tape, steps, False)
-    weight = 1.0
-    for step in range(longest):
-        tokens = steps[step * lanes :]
-        for lane in range(lanes):
-            r.returns[lane] += weight * reward_of(tokens[lane]) if step < r.steps[lane] else 0.0
-        weight *= r.discount
+        _walk_whole(r, urns, steps)
+    _add_up(r, steps, lanes, longest)

@@ -1,5 +1,6 @@
 """The agent that follows a formula, and OPPS."""
 
+from functools import cache
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -80,6 +81,11 @@ class Formula(CompiledAgent):
         return self._variables() * mean_model_bytes(prior.states, prior.actions)
 
 
+@cache
+def _formulas(max_length: int) -> tuple[Formula, ...]:
+    return tuple(Formula(formula=text) for text in formula_space(max_length))
+
+
 class OPPS(CompiledAgent):
     """Offline prior-based policy search: the formula that does best on the prior (Castronovo et al. 2014)."""
 
@@ -92,7 +98,7 @@ class OPPS(CompiledAgent):
 
     def _candidates(self) -> list[Agent]:
         longest = max(self._tuned.get("max_length", [self.max_length]))  # the spaces are nested
-        return [Formula(formula=text) for text in formula_space(longest)]
+        return list(_formulas(longest))
 
     def _choice(self, candidate: Agent) -> dict[str, Any]:
         return candidate._parameters()

@@ -1,0 +1,8 @@
+# Loaded under every other profile too, and overrides it: keep this short.
+cores: all
+# The driver locks the folder and knows what is done (brlbench.pipeline.prepare), so Snakemake need not.
+nolock: true
+drop-metadata: true
+rerun-incomplete: true
+rerun-triggers: mtime
+scheduler: greedy

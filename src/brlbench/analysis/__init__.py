@@ -1,0 +1,1 @@
+"""Summaries, comparisons, tables, figures and the report."""

@@ -1,0 +1,183 @@
+"""The command line. Commands import what they need, so that `--help` is quick."""
+
+import shlex
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from brlbench import shipped
+from brlbench.errors import Error
+
+app = typer.Typer(
+    help="Benchmark Bayesian reinforcement-learning agents on tabular MDPs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+Study = Annotated[str, typer.Argument(metavar="STUDY", help="A study's file, or a shipped study's name.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The output folder; results/STUDY by default.")]
+
+
+def _console() -> Console:
+    """Users' names are text, not markup. A pipe gets lines that are not cut to a terminal's width."""
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
+
+
+@app.command()
+def run(
+    study: Study,
+    snakemake_args: Annotated[list[str] | None, typer.Argument(metavar="[-- SNAKEMAKE_ARGS]")] = None,
+    out: Out = None,
+    cores: Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use; all by default.")] = None,
+    profile: Annotated[str | None, typer.Option(help="slurm, or the folder of a Snakemake profile.")] = None,
+) -> None:
+    """Run a study, or resume it, and print the result."""
+    from brlbench.pipeline.driver import run_workflow
+
+    folder = shipped.output_folder(study, out)
+    try:
+        if run_workflow(shipped.find_study(study), folder, cores, profile, snakemake_args or []):
+            show(folder)
+    except KeyboardInterrupt:
+        print("Interrupted. Finished work is kept: the same command continues.", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+def show(folder: Path, archive: Path | None = None) -> None:
+    from brlbench.analysis.report import print_tables
+    from brlbench.analysis.results import load
+
+    print_tables(load(archive or folder), _console())
+    print(f"The report is {folder / 'report.html'}")
+
+
+@app.command()
+def plan(study: Study, out: Out = None) -> None:
+    """Check a study; list its cells, what is done, and the core time left."""
+    from brlbench.analysis.text import duration
+    from brlbench.pipeline.progress import Progress, archived_work
+    from brlbench.storage.workspace import FOLDER, Workspace
+    from brlbench.study.costs import estimate_costs
+    from brlbench.study.expand import read_study
+
+    path = shipped.find_study(study)
+    resolved, workspace = read_study(path), Workspace(shipped.output_folder(study, out) / FOLDER)
+    costs = estimate_costs(resolved, path.parent)
+    progress = Progress(resolved, costs, workspace)
+    for cell in resolved.cells:
+        workspace.whole_pieces(cell)
+    for work in archived_work(resolved, workspace, path.parent):
+        progress.count_archived(work)
+    table, done = Table("Experiment", "Test", "Prior", "Agent", "Episodes done", "Left", box=box.SIMPLE_HEAD), 0
+    for cell in resolved.cells:
+        left = progress.episodes_left(cell)
+        time_left = duration(left * costs[cell.key].episode_seconds) if left else "done"
+        if search := progress.search_left(cell):
+            time_left += f" + {duration(search * costs[cell.key].search_seconds)} offline"
+        table.add_row(cell.experiment, cell.test, cell.prior, cell.agent, f"{cell.episodes - left:,} of {cell.episodes:,}", time_left)
+        done += not left
+    _console().print(table)
+    print(f"{done} of {len(resolved.cells)} cells are done; about {duration(progress.seconds_left())} of core time is left.")
+    if not all(cell.built_in for cell in resolved.cells):
+        print("The time of your own agents is a guess.")
+
+
+@app.command()
+def report(
+    results: Annotated[Path, typer.Argument(metavar="RESULTS.h5", help="An archive, or an unfinished run's output folder.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default beside the archive, or FOLDER/partial.")] = None,
+) -> None:
+    """Rebuild the tables, figures and report from an archive, or summarise an unfinished run."""
+    from brlbench.pipeline import publish
+    from brlbench.pipeline.frozen import PLAN
+    from brlbench.storage.archive import NAME, Archive
+    from brlbench.storage.workspace import FOLDER, Workspace
+
+    workspace, archive = Workspace(results / FOLDER), results / NAME if results.is_dir() else results
+    frozen = Archive(workspace.folder / PLAN).plan if (workspace.folder / PLAN).exists() else None
+    if frozen and not publish.is_published(frozen, workspace):
+        out = out or results / "partial"
+        if out.resolve() == results.resolve():
+            raise Error("an unfinished run's summary cannot go where its results will; choose another --out")
+        archive = publish.summarise_unfinished(frozen, workspace, out)
+    else:
+        out = out or archive.parent
+        publish.report(archive, out)
+    show(out, archive)
+
+
+@app.command()
+def verify(
+    results: Annotated[Path, typer.Argument(metavar="RESULTS.h5")],
+    replay: Annotated[int, typer.Option(min=0, metavar="N", help="Also recompute N episodes of each cell.")] = 0,
+) -> None:
+    """Check an archive's checksums, and that its episodes can be reproduced."""
+    from brlbench.pipeline.archives import replay_samples
+    from brlbench.storage.archive import Archive
+
+    archive = Archive(results)
+    if problems := archive.damage():
+        raise Error("the archive is damaged:\n  " + "\n  ".join(problems))
+    print(f"{results}: all checksums match, for {len(archive.plan.cells)} cells.")
+    same = 0
+    for cell, different in replay_samples(archive, replay) if replay else []:
+        if different is None:
+            print(f"{cell.id}: not comparable ({'another revision' if cell.built_in else 'a user-written agent'})")
+        elif different:
+            problems.append(f"{cell.id}: episodes {', '.join(map(str, different))}")
+        else:
+            same += 1
+    if problems:
+        raise Error("replays differ, as they may on another CPU type or library version:\n  " + "\n  ".join(problems))
+    if replay:
+        print(f"Replays of {same} cells are identical to the archive.")
+
+
+@app.command("list")
+def list_names() -> None:
+    """Show the built-in agents, distributions and studies."""
+    from brlbench.mdp.domains import DOMAINS, RELATIVE_PRIORS
+    from brlbench.study.agent_types import BUILT_IN
+
+    agents = Table("Agent", "Parameters", "", box=box.SIMPLE_HEAD)
+    for name, cls in BUILT_IN.items():
+        parameters = [key if f.is_required() else f"{key}={f.default}" for key, f in cls.model_fields.items()]
+        agents.add_row(name, ", ".join(parameters), cls.__doc__)
+    distributions = Table("Distribution", "", box=box.SIMPLE_HEAD)
+    for name, about in ({name: about for name, (about, _) in DOMAINS.items()} | RELATIVE_PRIORS).items():
+        distributions.add_row(name, about)
+    studies = Table("Study", "", box=box.SIMPLE_HEAD)
+    for name, path in shipped.studies().items():
+        studies.add_row(name, path.read_text(encoding="utf-8").splitlines()[0].removeprefix("# "))
+    _console().print(agents, distributions, studies)
+
+
+@app.command()
+def init(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A shipped study's name, or an archive.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path(),
+) -> None:
+    """Write a shipped study, or an archive's, to edit."""
+    from brlbench.pipeline.archives import restore, write_new
+    from brlbench.storage.archive import Archive
+
+    if Path(name).is_file() or name.endswith(".h5"):
+        written = restore(Archive(Path(name)), out)
+    else:
+        study = shipped.find_study(name)
+        written = write_new(out, {study.name: study.read_bytes()})
+    print(f"Wrote {', '.join(map(str, written))}. Edit the study, then: brlbench run {shlex.quote(str(written[0]))}")
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)  # type: ignore[assignment]
+    try:
+        app()
+    except (Error, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,1 @@
+"""The stages that the workflow's rules call, and what drives them."""

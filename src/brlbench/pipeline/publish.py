@@ -1,0 +1,80 @@
+"""Put finished files in the output folder, each by an atomic rename, and lose none."""
+
+import json
+import shutil
+import tempfile
+import warnings
+from datetime import datetime
+from pathlib import Path
+
+from brlbench.errors import Error
+from brlbench.storage import hdf5
+from brlbench.storage.archive import NAME, Archive, write_archive
+from brlbench.storage.workspace import Workspace
+from brlbench.study.plan import Plan
+
+_MANIFEST = "published.json"
+
+
+def report(archive: Path, out: Path) -> list[str]:
+    """Make all that comes from an archive, then move it into `out`. Gives the files' names."""
+    from brlbench.analysis.report import write_report
+    from brlbench.analysis.results import load
+
+    results = load(archive)
+    with tempfile.TemporaryDirectory() as staged:
+        write_report(results, Path(staged))
+        names = sorted(str(path.relative_to(staged)) for path in Path(staged).rglob("*") if path.is_file())
+        for name in names:
+            copy(Path(staged, name), out / name)
+    return names
+
+
+def publish(archive: Path, workspace: Workspace) -> None:
+    out, manifest = workspace.folder.parent, workspace.folder / _MANIFEST
+    before, new = _published(workspace), Archive(archive).plan
+    manifest.write_text(json.dumps({"plan": None, "files": before["files"]}))
+    if (out / NAME).exists() and _would_lose(out / NAME, new):
+        aside = out / f"results.{datetime.now():%Y%m%d-%H%M%S-%f}.h5"
+        copy(out / NAME, aside)
+        warnings.warn(f"the previous archive has cells that the new one lacks; it is kept as {aside}", stacklevel=1)
+    copy(archive, out / NAME)
+    names = report(archive, out)
+    for stale in set(before["files"]) - set(names):
+        (out / stale).unlink(missing_ok=True)
+    manifest.write_text(json.dumps({"plan": new.digest, "files": names}))
+
+
+def is_published(plan: Plan, workspace: Workspace) -> bool:
+    out, published = workspace.folder.parent, _published(workspace)
+    present = all((out / name).exists() for name in [NAME, *published["files"]])
+    return published["plan"] == plan.digest and present and hdf5.is_sealed(out / NAME)
+
+
+def summarise_unfinished(plan: Plan, workspace: Workspace, out: Path) -> Path:
+    """An archive and a report of what is done so far. A run may be under way."""
+    if (out / NAME).exists() and _would_lose(out / NAME, plan):
+        raise Error(f"{out / NAME} holds other results; choose another folder with --out")
+    write_archive(out / NAME, plan, workspace)
+    report(out / NAME, out)
+    return out / NAME
+
+
+def copy(source: Path, target: Path) -> None:
+    with hdf5.replacing(target) as temporary:
+        shutil.copyfile(source, temporary)
+
+
+def _published(workspace: Workspace) -> dict:
+    try:
+        return json.loads((workspace.folder / _MANIFEST).read_text())
+    except (FileNotFoundError, ValueError):
+        return {"plan": None, "files": []}
+
+
+def _would_lose(old: Path, new: Plan) -> bool:
+    kept = {cell.key: cell.episodes for cell in sorted(new.cells, key=lambda cell: cell.episodes)}
+    try:
+        return any(kept.get(cell.key, 0) < cell.episodes for cell in Archive(old).plan.cells)
+    except Error:  # damaged or newer: not ours to judge
+        return True

@@ -1,0 +1,1 @@
+"""HDF5: pools, searches and pieces in a run's folder, and the archive."""

@@ -1,0 +1,140 @@
+"""results.h5, as docs/archive.md describes it. Reading one runs no code from it."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import cached_property, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from brlbench.engine.outcomes import CURVE_MEASURES, curve_summaries
+from brlbench.engine.pool import block_count
+from brlbench.errors import Error
+from brlbench.mdp.distribution import Distribution
+from brlbench.storage import hdf5
+from brlbench.storage.hdf5 import Damaged
+from brlbench.storage.records import Episodes, SearchRecord
+from brlbench.storage.workspace import Workspace
+from brlbench.study.costs import searches
+from brlbench.study.plan import Cell, Plan
+
+FORMAT = 1
+NAME = "results.h5"
+
+
+def write_archive(path: Path, plan: Plan, workspace: Workspace | None = None) -> None:
+    """The plan, with whatever the workspace has of its results. Holds one cell in memory at a time."""
+    with hdf5.writing(path) as file:
+        created = datetime.now(UTC).isoformat(timespec="seconds")
+        file.attrs.update(format_version=FORMAT, brlbench=version("brlbench"), created=created)
+        for number, content in enumerate(plan.files.values()):
+            hdf5.put(file, f"files/{number}", {"content": _text_if_possible(content)})
+        for digest, distribution in plan.distributions.items():
+            hdf5.put(file, f"distributions/{digest}", distribution._arrays())
+        stored = list(_write_results(file, plan, workspace)) if workspace else []
+        study = {"name": plan.name, "text": plan.text, "cells": json.dumps([asdict(cell) for cell in plan.cells])}
+        hdf5.put(file, "study", study | {"files": json.dumps(list(plan.files)), "results": json.dumps(stored)})
+
+
+def _write_results(file: h5py.File, plan: Plan, workspace: Workspace) -> Iterator[str]:
+    """Yields the groups that it writes, so that a missing one can be told from one never computed."""
+
+    def put(name: str, arrays: dict[str, Any]) -> str:
+        hdf5.put(file, name, arrays)
+        return name
+
+    for cell in searches(plan.cells):
+        if search := workspace.finished_search(cell):
+            yield put(f"searches/{cell.search_key}", search.to_arrays())
+    for cell in {cell.pool_key: cell for cell in sorted(plan.cells, key=lambda cell: cell.episodes)}.values():
+        blocks = range(block_count(plan.distributions[cell.test_digest], cell.episodes))
+        checksums = hdf5.strings([workspace.block_checksum(cell, number) for number in blocks])
+        yield put(f"pools/{cell.pool_key}", {"checksums": checksums})
+    for cell in plan.cells:
+        if episodes := workspace.read_episodes(cell):
+            yield put(f"cells/{cell.id}", episodes.to_arrays())
+            names = {key: getattr(cell, key) for key in ("experiment", "test", "prior", "agent")}
+            links = {"pool": cell.pool_key, "search": cell.search_key if cell.tuning else ""}
+            file[f"cells/{cell.id}"].attrs.update(names | links)
+            for measure, curve in curve_summaries(plan.setting(cell), episodes.outcomes).items():
+                yield put(f"cells/{cell.id}/{measure}", curve)
+
+
+def _text_if_possible(content: bytes) -> Any:
+    is_text = b"\0" not in content and content.decode(errors="ignore").encode() == content
+    return content.decode() if is_text else np.frombuffer(content, np.uint8)
+
+
+class Archive:
+    """Opens the file for each read, so that it holds no handle."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.is_file():
+            raise Error(f"there is no file {path}")
+        with self._open() as file:
+            self.attributes = dict(file.attrs)
+        if not isinstance(found := self.attributes.get("format_version"), np.integer):
+            raise Damaged(f"{path} is not a brlbench archive, or is damaged")
+        if found > FORMAT:
+            raise Error(f"{path} has format {found}, newer than this brlbench reads ({FORMAT}); upgrade brlbench")
+        self._study = self._get("study")
+        self.results = set(json.loads(self._study["results"]))
+
+    @cached_property
+    def plan(self) -> Plan:
+        cells = [Cell(**record) for record in json.loads(self._study["cells"])]
+        digests = {digest for cell in cells for digest in (cell.test_digest, cell.prior_digest)}
+        distributions = {digest: Distribution(**self._get(f"distributions/{digest}")) for digest in digests}
+        files = {}
+        for number, name in enumerate(json.loads(self._study["files"])):
+            content = self._get(f"files/{number}")["content"]
+            files[name] = content.encode() if isinstance(content, str) else content.tobytes()
+        return Plan(self._study["name"], self._study["text"], files, distributions, cells)
+
+    def episodes(self, cell: Cell) -> Episodes | None:
+        name = f"cells/{cell.id}"
+        return Episodes.from_arrays(self._get(name)) if name in self.results else None
+
+    def search(self, cell: Cell) -> SearchRecord | None:
+        name = f"searches/{cell.search_key}"
+        return SearchRecord.from_arrays(self._get(name)) if name in self.results else None
+
+    def curves(self, cell: Cell) -> dict[str, dict[str, Any]]:
+        """For each measure, its `step`, `mean` and `half_width`."""
+        names = {measure: f"cells/{cell.id}/{measure}" for measure in CURVE_MEASURES}
+        return {measure: self._get(name) for measure, name in names.items() if name in self.results}
+
+    def damage(self) -> list[str]:
+        """All that is wrong with the file."""
+        problems = []
+        for read in [lambda: self.plan, *(partial(self._get, name) for name in sorted(self.results))]:
+            try:
+                read()
+            except Damaged as error:
+                problems.append(str(error))
+        if not hdf5.is_sealed(self.path):
+            problems.append(f"{self.path}: its bytes have changed since it was written")
+        return problems
+
+    def _get(self, name: str) -> dict[str, Any]:
+        with self._open() as file:
+            return hdf5.get(file, name)
+
+    @contextmanager
+    def _open(self) -> Iterator[h5py.File]:
+        try:
+            with h5py.File(self.path, locking=False) as file:
+                yield file
+        except Damaged as error:
+            raise Damaged(f"{self.path}: {error}") from None
+        except PermissionError:
+            raise
+        except (OSError, KeyError, RuntimeError, TypeError, ValueError):
+            raise Damaged(f"{self.path} is not a brlbench archive, or is damaged") from None

@@ -1,0 +1,123 @@
+"""HDF5 files that appear whole or not at all, and show any damage.
+
+Each group of arrays has a checksum of its contents. Each file has a seal: the SHA-256 of all its HDF5 bytes,
+written in the user block that the format sets aside at its head.
+"""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import h5py
+import numpy as np
+
+from brlbench.errors import Error
+from brlbench.mdp.jit import Array
+
+_USER_BLOCK = 512
+UNFINISHED = ".unfinished"  # the suffix of a file that is being written
+_TRANSITION = ("state", "action", "next state")
+_AXES = {
+    **dict.fromkeys(["counts", "probabilities", "rewards"], _TRANSITION),
+    **dict.fromkeys(["episode", "discounted_return", "total_reward", "optimal_value", "seconds"], ("episode",)),
+    **dict.fromkeys(["curve_reward", "curve_seconds", "curve_models"], ("episode", "point")),
+    **dict.fromkeys(["candidates", "pulls", "total", "rounds", "core_seconds"], ("candidate",)),
+    **dict.fromkeys(["step", "mean", "half_width"], ("point",)),
+    "curve_frozen_return": ("episode", "test"),
+    "controls": ("episode", "control"),
+    "start": ("state",),
+    "transitions": ("mdp", *_TRANSITION),
+    "values": ("mdp", "state"),
+    "checksums": ("block",),
+    "content": ("byte",),
+}
+
+
+class Damaged(Error):
+    pass
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path, which takes the place of `path` once it has been written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
+    try:
+        yield temporary
+        with temporary.open("rb") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[h5py.File]:
+    with replacing(path) as temporary:
+        with h5py.File(temporary, "w", userblock_size=_USER_BLOCK, locking=False) as file:
+            yield file
+        with temporary.open("r+b") as raw:
+            seal = _seal(raw)
+            raw.seek(0)
+            raw.write(seal)
+
+
+def is_sealed(path: Path) -> bool:
+    with path.open("rb") as raw:
+        return raw.read(_USER_BLOCK) == _seal(raw)
+
+
+def _seal(raw: BinaryIO) -> bytes:
+    raw.seek(_USER_BLOCK)
+    digest = hashlib.file_digest(raw, "sha256").hexdigest()  # type: ignore[arg-type]
+    return f"brlbench sha256 {digest}\n".encode().ljust(_USER_BLOCK, b"\0")
+
+
+def put(file: h5py.File, name: str, arrays: Mapping[str, Any]) -> h5py.Group:
+    """Store arrays and strings as one group."""
+    group = file.require_group(name)
+    for key, value in arrays.items():
+        if isinstance(value, str):
+            group[key] = value
+            continue
+        options = {"compression": "gzip", "compression_opts": 1, "shuffle": True} if value.size else {}
+        for axis, label in zip(group.create_dataset(key, data=value, **options).dims, _AXES[key], strict=True):
+            axis.label = label
+    group.attrs["sha256"] = checksum(arrays)
+    return group
+
+
+def get(file: h5py.File, name: str) -> dict[str, Any]:
+    """A group that `put` stored."""
+    try:
+        if name not in file:
+            raise Damaged(f"{name} is missing")
+        items = [(key, item) for key, item in file[name].items() if isinstance(item, h5py.Dataset)]
+        arrays = {key: item[()] if item.shape else item.asstr()[()] for key, item in items}
+        if file[name].attrs["sha256"] == checksum(arrays):
+            return arrays
+    except Damaged:
+        raise
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError):  # how h5py reports a broken structure
+        pass
+    raise Damaged(f"{name} does not match its checksum")
+
+
+def checksum(arrays: Mapping[str, Any]) -> str:
+    digest = hashlib.sha256()
+    for key, value in sorted(arrays.items()):
+        if isinstance(value, str):
+            digest.update(f"{key} {value}".encode())
+        else:
+            digest.update(f"{key} {value.dtype.str} {value.shape} ".encode())
+            digest.update(np.ascontiguousarray(value).data)
+    return digest.hexdigest()
+
+
+def strings(values: list[str]) -> Array:
+    """ASCII strings as an array that HDF5 can compress."""
+    return np.array(values, dtype="S")

@@ -1,0 +1,78 @@
+"""What a run produces, as it is stored both in its folder and in the archive."""
+
+import json
+import platform
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from llvmlite import binding
+
+from brlbench.engine.outcomes import Outcomes
+from brlbench.engine.search import Tally
+from brlbench.storage.hdf5 import strings
+
+Machine = dict[str, str]
+
+
+@dataclass
+class Episodes:
+    """Some of a cell's episodes, in order."""
+
+    outcomes: Outcomes
+    machines: list[Machine]  # that computed them
+
+    def __len__(self) -> int:
+        return len(self.outcomes["episode"])
+
+    def runs(self) -> list[range]:
+        """The stretches of consecutive episodes."""
+        numbers = self.outcomes["episode"]
+        return [range(run[0], run[-1] + 1) for run in np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)]
+
+    def to_arrays(self) -> dict[str, Any]:
+        return self.outcomes | {"machines": json.dumps(self.machines)}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Any]) -> "Episodes":
+        machines = json.loads(arrays.pop("machines"))
+        return cls(arrays, machines)
+
+
+@dataclass
+class SearchRecord:
+    candidates: list[dict[str, Any]]  # the parameters that tell each from the others
+    tally: Tally
+    finished: bool
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        return self.candidates[self.tally.ranking()[0]]
+
+    def to_arrays(self) -> dict[str, Any]:
+        return {
+            "candidates": strings([json.dumps(candidate) for candidate in self.candidates]),
+            "chosen": json.dumps(self.chosen if self.finished else None),
+            "pulls": self.tally.pulls,
+            "total": self.tally.total,
+            "rounds": self.tally.rounds,
+            "core_seconds": self.tally.seconds,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Any]) -> "SearchRecord":
+        tally = Tally(arrays["pulls"], arrays["total"], arrays["rounds"], arrays["core_seconds"])
+        return cls([json.loads(text) for text in arrays["candidates"]], tally, arrays["chosen"] != "null")
+
+
+@cache
+def this_machine(mpi: str) -> Machine:
+    libraries = {name: version(name) for name in ("brlbench", "numpy", "numba", "h5py", "mpi4py", "snakemake")}
+    cpu = f"{platform.machine()} {binding.get_host_cpu_name()}"
+    return {"cpu": cpu, "mpi": mpi, "python": platform.python_version(), **libraries}
+
+
+def without_repeats(machines: list[Machine]) -> list[Machine]:
+    return list({json.dumps(machine): machine for machine in machines}.values())

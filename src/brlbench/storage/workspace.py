@@ -1,0 +1,120 @@
+"""A run's intermediate files. Each is named by what determines it, so it is right if it exists and is sealed."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from brlbench.engine.outcomes import join, take
+from brlbench.engine.pool import Block
+from brlbench.storage import hdf5
+from brlbench.storage.records import Episodes, SearchRecord, without_repeats
+from brlbench.study.plan import Cell
+
+FOLDER = "work"  # within the output folder
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def block_path(self, cell: Cell, number: int) -> Path:
+        return self.folder / "pools" / cell.pool_key / f"{number}.h5"
+
+    def read_block(self, cell: Cell, number: int) -> Block | None:
+        arrays = _read(self.block_path(cell, number))
+        return Block(**arrays) if arrays else None
+
+    def write_block(self, cell: Cell, number: int, block: Block) -> None:
+        _write(self.block_path(cell, number), block._asdict())
+
+    def block_checksum(self, cell: Cell, number: int) -> str:
+        """Empty for a block that is not there."""
+        if not is_whole(self.block_path(cell, number)):
+            return ""
+        with h5py.File(self.block_path(cell, number), locking=False) as file:
+            return str(file.attrs["sha256"])
+
+    def read_search(self, cell: Cell) -> SearchRecord | None:
+        arrays = _read(self._search_path(cell))
+        return SearchRecord.from_arrays(arrays) if arrays else None
+
+    def write_search(self, cell: Cell, record: SearchRecord) -> None:
+        _write(self._search_path(cell), record.to_arrays())
+
+    def finished_search(self, cell: Cell) -> SearchRecord | None:
+        record = self.read_search(cell) if cell.tuning else None
+        return record if record and record.finished else None
+
+    def _search_path(self, cell: Cell) -> Path:
+        return self.folder / "searches" / f"{cell.search_key}.h5"
+
+    def pieces(self, cell: Cell) -> dict[range, Path]:
+        """By their episodes, in order, unchecked. They may overlap if a run was packed anew."""
+        found = {}
+        for path in (self.folder / "pieces" / cell.key).glob("*-*.h5"):
+            start, _, stop = path.stem.partition("-")
+            if start.isdigit() and stop.isdigit():
+                found[range(int(start), int(stop))] = path
+        return dict(sorted(found.items(), key=lambda item: item[0].start))
+
+    def whole_pieces(self, cell: Cell, within: range | None = None) -> list[range]:
+        """The episodes of the undamaged pieces that reach into a range."""
+        within = within or range(cell.episodes)
+        near = {r: path for r, path in self.pieces(cell).items() if r.start < within.stop and within.start < r.stop}
+        return [episodes for episodes, path in near.items() if is_whole(path)]
+
+    def write_piece(self, cell: Cell, piece: Episodes) -> None:
+        [episodes] = piece.runs()
+        _write(self.folder / "pieces" / cell.key / f"{episodes.start}-{episodes.stop}.h5", piece.to_arrays())
+
+    def read_episodes(self, cell: Cell) -> Episodes | None:
+        parts, machines, covered = [], [], 0
+        for episodes, path in self.pieces(cell).items():
+            new = range(max(covered, episodes.start), min(episodes.stop, cell.episodes))
+            if new and (arrays := _read(path)):
+                piece, covered = Episodes.from_arrays(arrays), new.stop
+                parts.append(take(piece.outcomes, slice(new.start - episodes.start, new.stop - episodes.start)))
+                machines += piece.machines
+        return Episodes(join(parts), without_repeats(machines)) if parts else None
+
+    def remove_unfinished_files(self) -> None:
+        for path in [*self.folder.rglob(f".*{hdf5.UNFINISHED}"), *self.folder.parent.glob(f".*{hdf5.UNFINISHED}")]:
+            path.unlink(missing_ok=True)
+
+
+def gaps(wanted: range, done: Iterable[range]) -> Iterator[range]:
+    """The parts of `wanted` that lie in none of `done`."""
+    start = wanted.start
+    for episodes in sorted(done, key=lambda episodes: episodes.start):
+        if gap := range(start, min(episodes.start, wanted.stop)):
+            yield gap
+        start = max(start, episodes.stop)
+    if start < wanted.stop:
+        yield range(start, wanted.stop)
+
+
+def is_whole(path: Path) -> bool:
+    """A damaged file is named and removed, so that it is computed again."""
+    try:
+        if hdf5.is_sealed(path):
+            return True
+    except FileNotFoundError:
+        return False
+    warnings.warn(f"{path} is damaged, and will be computed again", stacklevel=1)
+    path.unlink(missing_ok=True)
+    return False
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    if not is_whole(path):
+        return None
+    with h5py.File(path, locking=False) as file:
+        return hdf5.get(file, "/")
+
+
+def _write(path: Path, arrays: dict[str, Any]) -> None:
+    with hdf5.writing(path) as file:
+        hdf5.put(file, "/", arrays)

@@ -1,0 +1,98 @@
+"""From an entry under `agents` to the agents of its grid, with their names."""
+
+from collections.abc import Sequence
+from itertools import product
+from math import prod
+from types import UnionType
+from typing import Any, NamedTuple, Union, get_args, get_origin
+
+from pydantic import ValidationError
+
+from brlbench import limits
+from brlbench.agents.base import Agent, is_tuned
+from brlbench.engine.loop import describe_exception
+from brlbench.errors import Error
+from brlbench.fields import with_keys
+from brlbench.study.agent_types import BUILT_IN, agent_class, revision, source_file, standard_type
+from brlbench.study.document import Document, Place
+from brlbench.study.model import AgentEntry
+from brlbench.study.sources import Sources, read_bytes
+
+
+class NamedAgent(NamedTuple):
+    name: str
+    type: str
+    revision: str
+    agent: Agent
+    entry: AgentEntry
+    place: Place
+
+
+def expand_agents(entry: AgentEntry, place: Place, document: Document, sources: Sources) -> list[NamedAgent]:
+    with document.at(*place, "type"):
+        kind = standard_type(entry.type)
+        cls = agent_class(kind, sources.folder)
+    with document.at(*place, known=[*cls.model_fields, *AgentEntry.model_fields]):
+        _keep_files(kind, entry, sources)
+        code = revision(kind, entry.files, sources.folder)
+        given = with_keys(entry.model_extra or {}, cls.model_fields)
+        axes = {key: values for key, values in given.items() if _is_grid(cls, key, values)}
+        if empty := [key for key, values in axes.items() if not values]:
+            raise Error(f"{empty[0]}: the list is empty")
+        if (size := prod(map(len, axes.values()))) > limits.CELLS:
+            raise Error(f"a grid of {size:,} agents is past the limit of {limits.CELLS:,} cells")
+        grid = [_build(cls, given | dict(zip(axes, values, strict=True))) for values in product(*axes.values())]
+    shown = [key for key in axes if len(axes[key]) > 1] if entry.name else given
+    return [
+        NamedAgent(
+            label(entry.name or kind.rpartition(":")[2], {k: v for k, v in agent._parameters().items() if k in shown}),
+            kind,
+            code,
+            agent,
+            entry,
+            place,
+        )
+        for agent in grid
+    ]
+
+
+def label(name: str, values: dict[str, Any]) -> str:
+    """As in bamcp(simulations=10)."""
+
+    def show(value: Any) -> str:
+        return "tuned" if is_tuned(value) else str(value).removesuffix(".0" if isinstance(value, float) else "")
+
+    return f"{name}({', '.join(f'{key}={show(value)}' for key, value in values.items())})" if values else name
+
+
+def _build(cls: type[Agent], parameters: dict[str, Any]) -> Agent:
+    try:
+        return cls(**parameters)
+    except ValidationError:
+        raise
+    except Exception as error:  # from a user's own validators
+        raise Error(describe_exception(error)) from None
+
+
+def _is_grid(cls: type[Agent], key: str, value: Any) -> bool:
+    """A list is a grid, unless the parameter is itself a list."""
+    if not isinstance(value, list) or key not in cls.model_fields:
+        return False
+    annotation = cls.model_fields[key].annotation
+    kinds = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
+    origins = [get_origin(kind) or kind for kind in kinds]
+    return not any(kind in (list, tuple, set, frozenset, Sequence) for kind in origins)
+
+
+def _keep_files(kind: str, entry: AgentEntry, sources: Sources) -> None:
+    source = kind.rpartition(":")[0]
+    if kind in BUILT_IN and entry.files:
+        raise Error("`files` is for your own agents")
+    if source.endswith(".py"):
+        sources.add(source)
+    elif source:
+        path = source_file(kind, sources.folder)
+        name = source.replace(".", "/") + ("/__init__.py" if path.name == "__init__.py" else ".py")
+        sources.files[name] = read_bytes(path)
+    for file in entry.files:
+        sources.add(file)

@@ -1,0 +1,50 @@
+"""Rough estimates of a cell's needs, for packing jobs, requesting resources and showing progress."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from brlbench.engine.controls import controls_seconds
+from brlbench.engine.loop import lanes_of
+from brlbench.engine.pool import block_size
+from brlbench.study.agent_types import agent_class
+from brlbench.study.plan import Cell, Plan
+
+
+class Cost(NamedTuple):
+    episode_seconds: float
+    search_seconds: float
+    bytes: float
+
+
+def estimate_costs(plan: Plan, folder: Path) -> dict[str, Cost]:
+    """By cell key."""
+    return {cell.key: _estimate(plan, cell, folder) for cell in plan.cells}
+
+
+def _estimate(plan: Plan, cell: Cell, folder: Path) -> Cost:
+    setting = plan.setting(cell)
+    candidates = agent_class(cell.type, folder)(**cell.parameters)._candidates()
+    step = fmean(agent._seconds_per_step(setting.prior) for agent in candidates)
+    pulls = max(cell.tuning["pulls"], len(candidates)) if cell.tuning and len(candidates) > 1 else 0
+    agent_bytes = max(agent._bytes(setting.prior) * lanes_of(agent, setting) for agent in candidates)
+    return Cost(
+        episode_seconds=step * cell.horizon + controls_seconds(setting),
+        search_seconds=step * cell.horizon * pulls,
+        bytes=agent_bytes * (2 if cell.curves else 1) + (3 * block_size(setting.test) + 10) * setting.test.counts.nbytes,
+    )
+
+
+def distinct(cells: Iterable[Cell]) -> list[Cell]:
+    """One cell for each key, the one with most episodes: cells that differ only in names share their work."""
+    by_key: dict[str, Cell] = {}
+    for cell in cells:
+        if cell.key not in by_key or cell.episodes > by_key[cell.key].episodes:
+            by_key[cell.key] = cell
+    return list(by_key.values())
+
+
+def searches(cells: Iterable[Cell]) -> list[Cell]:
+    """One cell for each offline search."""
+    return list({cell.search_key: cell for cell in cells if cell.tuning}.values())

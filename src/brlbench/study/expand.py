@@ -1,0 +1,139 @@
+"""Read a study, check it, and expand it into cells."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from brlbench import limits
+from brlbench.agents.compiled import CompiledAgent
+from brlbench.engine.estimate import warn_if_few
+from brlbench.engine.setting import Setting
+from brlbench.errors import Error
+from brlbench.fields import as_list, explain, with_keys
+from brlbench.mdp.distribution import Distribution, check_compatible
+from brlbench.study.agent_grid import NamedAgent, expand_agents
+from brlbench.study.document import Document, Place
+from brlbench.study.model import SECTIONS, Experiment
+from brlbench.study.plan import Cell, Plan, digest, slug
+from brlbench.study.problems import Problems
+from brlbench.study.sources import Sources
+
+_KEYS = [*Experiment.model_fields, "experiments"]
+
+
+def read_study(path: Path) -> Plan:
+    document, sources = Document(path), Sources(path.absolute().parent)
+    shared = with_keys(document.data, _KEYS)
+    entries = as_list(shared.pop("experiments")) if "experiments" in shared else [{}]
+    cells: list[Cell] = []
+    distributions: dict[str, Distribution] = {}
+    with document.at("experiments"):
+        if not entries:
+            raise Error("experiments: the list is empty")
+    for number, overrides in enumerate(entries):
+        with document.at("experiments", number):
+            if not isinstance(overrides, dict):
+                raise Error("an experiment is a `name` and the keys that it changes")
+            experiment = _Expansion(shared, with_keys(overrides, _KEYS), number, document, sources)
+            taken = {(cell.test, cell.prior) for cell in cells if cell.experiment == experiment.name}
+            for cell, setting in experiment.cells(room=limits.CELLS - len(cells)):
+                if (cell.test, cell.prior) in taken:
+                    raise Error(f"two experiments named '{experiment.name}' test {cell.test}; give each a `name`")
+                cells.append(cell)
+                distributions |= {cell.test_digest: setting.test, cell.prior_digest: setting.prior}
+    warn_if_few(min(cell.episodes for cell in cells))
+    name = str(shared.get("name") or path.stem)
+    return Plan(name, sources.portable_text(document), sources.files, distributions, cells)
+
+
+class _Expansion:
+    def __init__(self, shared: dict[str, Any], overrides: dict[str, Any], number: int, document: Document, sources: Sources):
+        self._overrides, self._number, self._document, self._sources = overrides, number, document, sources
+        try:
+            self._model = Experiment.model_validate(shared | overrides)
+        except ValidationError as error:
+            place = explain(error, ())[0]
+            section = SECTIONS.get(place[-2]) if len(place) > 1 else None
+            with document.at(*self._place(place[0])[:-1], known=section.model_fields if section else _KEYS):
+                raise
+        self.name = self._model.name or document.path.stem
+
+    def _place(self, key: str, *within: str | int) -> Place:
+        return (*(("experiments", self._number) if key in self._overrides else ()), key, *within)
+
+    def cells(self, room: int) -> Iterator[tuple[Cell, Setting]]:
+        agents, settings = self._agents(), []
+        for pair in self._settings():
+            settings.append(pair)
+            if len(agents) * len(settings) > room:
+                raise Error(f"the study is past the limit of {limits.CELLS:,} cells")
+        for test, prior, setting in settings:
+            for agent in agents:
+                with self._document.at(*agent.place):
+                    for candidate in agent.agent._candidates():
+                        candidate._check(setting.prior)
+                yield self._cell(test, prior, setting, agent), setting
+
+    def _agents(self) -> list[NamedAgent]:
+        agents: dict[str, NamedAgent] = {}
+        for i, entry in enumerate(self._model.agents):
+            place = self._place("agents", i)
+            for agent in expand_agents(entry, place, self._document, self._sources):
+                with self._document.at(*place):
+                    if agent.name in agents:
+                        raise Error(f"two agents are named '{agent.name}'; remove one, or give it another `name`")
+                    if len(agents) == limits.CELLS:
+                        raise Error(f"the study is past the limit of {limits.CELLS:,} cells")
+                agents[agent.name] = agent
+        return list(agents.values())
+
+    def _settings(self) -> Iterator[tuple[str, str, Setting]]:
+        model = self._model
+        problems = Problems(model.distributions, self._place("distributions"), self._document, self._sources)
+        for test_name, test in self._resolve(problems, "tests", None).items():
+            with self._document.at(*self._place("discount")):
+                horizon = model.horizon_for(test)
+            for name, prior in self._resolve(problems, "priors", test, test_name).items():
+                yield test_name, name, Setting(test, prior, model.seed, model.discount, horizon, model.curves)
+
+    def _resolve(self, problems: Problems, key: str, test: Distribution | None, test_name: str = "") -> dict[str, Distribution]:
+        found: dict[str, Distribution] = {}
+        for i, written in enumerate(getattr(self._model, key)):
+            with self._document.at(*self._place(key, i)):
+                try:
+                    for name, distribution in problems.resolve(written, test).items():
+                        if name in found:
+                            raise Error(f"'{name}' is listed twice")
+                        if test:
+                            check_compatible(distribution, test)
+                        found[name] = distribution
+                except Error as error:
+                    raise Error(f"prior '{written}' on test '{test_name}': {error}") if test else error from None
+        return found
+
+    def _cell(self, test: str, prior: str, setting: Setting, named: NamedAgent) -> Cell:
+        model, agent = self._model, named.agent
+        tuning = model.tuning.model_dump() | named.entry.tuning.model_dump(exclude_unset=True)
+        return Cell(
+            id=f"{slug(test, prior, named.name)}-{digest(self.name, test, prior, named.name)[:10]}",
+            experiment=self.name,
+            test=test,
+            prior=prior,
+            agent=named.name,
+            type=named.type,
+            parameters=agent._parameters(),
+            files=named.entry.files,
+            revision=named.revision,
+            compiled=isinstance(agent, CompiledAgent),
+            test_digest=setting.test._digest,
+            prior_digest=setting.prior._digest,
+            seed=model.seed,
+            discount=model.discount,
+            horizon=setting.horizon,
+            episodes=named.entry.episodes or model.episodes,
+            tuning=tuning | {"pulls": tuning["pulls"] or agent._default_pulls} if agent._has_offline_step() else None,
+            curves=model.curves.model_dump() if model.curves else None,
+            budgets=model.budgets.model_dump(),
+        )

@@ -1,0 +1,67 @@
+"""The keys of a study. The JSON Schema and the reference in the docs are generated from these models."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from brlbench.engine.setting import Curves, Episodes, Protocol, Tuning
+from brlbench.fields import Listed, Model, Name, NonNegative, Positive
+
+
+class Budgets(Model):
+    """Agents that exceed one are marked, and left out of the ranking."""
+
+    offline: Positive | None = Field(None, description="core seconds for the offline step")
+    online_per_decision: Positive | None = Field(None, description="mean seconds for a decision")
+
+
+class AgentEntry(Model):
+    """An agent. Its other keys are its parameters."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str = Field(description="a built-in agent, `file.py:Class` or `package.module:Class`")
+    name: Name | None = Field(None, description="its name in tables; by default, its type and parameters")
+    episodes: Episodes | None = Field(None, description="in place of the study's")
+    tuning: Tuning = Field(Tuning(), description="keys that replace the study's")
+    files: Annotated[list[str], Listed] = Field([], description="other files that your agent's results depend on")
+
+
+class Inline(Model):
+    """A distribution written in the study."""
+
+    counts: Any = Field(None, description="Dirichlet counts by [state, action, next state]; 0 is impossible")
+    probabilities: Any = Field(None, description="in place of `counts`: one fixed MDP")
+    rewards: Any = Field(description="by [state, action, next state], by [state, action], or by [next state]")
+    start: Any = Field(0, description="a state, or a probability for each")
+
+
+class Derived(Model):
+    """A distribution whose counts are scale × another's + add. Lists make a grid."""
+
+    source: Name = Field(alias="from", description="any distribution's name, or `accurate`, `flat` or `vague`")
+    scale: Annotated[list[NonNegative], Listed, Field(min_length=1)] = Field([1], description="the prior's strength")
+    add: Annotated[list[NonNegative], Listed, Field(min_length=1)] = Field([0], description="added to zeros too")
+
+
+Names = Annotated[list[Name], Listed, Field(min_length=1)]
+_TypeAlone = BeforeValidator(lambda entry: {"type": entry} if isinstance(entry, str) else entry)
+
+
+class Experiment(Protocol):
+    """Every agent, under every prior, on every test distribution."""
+
+    name: Name | None = Field(None, description="by default, the file's")
+    tests: Names = Field(description="distributions or fixed MDPs to test on")
+    priors: Names = Field(["accurate"], description="what agents are told: distributions, `accurate`, `flat`, `vague`")
+    agents: Annotated[list[Annotated[AgentEntry, _TypeAlone]], Listed, Field(min_length=1)] = Field(
+        description="a list where one value is expected makes a grid"
+    )
+    distributions: dict[Name, dict[str, Any]] = Field({}, description="your own, by name")
+    curves: Annotated[Curves | None, BeforeValidator(lambda on: {True: {}, False: None}[on] if type(on) is bool else on)] = Field(
+        None, description="record learning curves"
+    )
+    budgets: Budgets = Field(Budgets(), description="limits on time")
+
+
+SECTIONS: dict[str, type[Model]] = {"tuning": Tuning, "curves": Curves, "budgets": Budgets}

@@ -1,0 +1,65 @@
+"""The files that a study names, kept so that its archive can give the study back."""
+
+import hashlib
+import io
+import os
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from brlbench import limits
+from brlbench.errors import Error
+from brlbench.study.document import Document
+
+
+class Sources:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.files: dict[str, bytes] = {}  # by a relative path that stays within the study's folder
+        self._renamed: dict[str, str] = {}
+
+    def add(self, written: str) -> Path:
+        path = locate(self.folder, written)
+        name = os.path.relpath(path, self.folder)
+        if name.startswith(".."):
+            name = f"external/{hashlib.sha256(os.fsencode(path.parent)).hexdigest()[:8]}/{path.name}"
+        if Path(name) != Path(written):
+            self._renamed[written] = name
+        self.files[name] = read_bytes(path)
+        return path
+
+    def portable_text(self, document: Document) -> str:
+        """The study as written, unless it must name files that lay outside its folder."""
+        if not self._renamed:
+            return document.text
+        text = io.StringIO()
+        YAML().dump(self._rename(document.data), text)
+        return text.getvalue()
+
+    def _rename(self, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {key: self._rename(value) for key, value in data.items()}
+        if isinstance(data, list):
+            return [self._rename(value) for value in data]
+        if not isinstance(data, str):
+            return data
+        file, _, class_name = data.rpartition(":")
+        return f"{self._renamed[file]}:{class_name}" if file in self._renamed else self._renamed.get(data, data)
+
+
+def locate(folder: Path, written: str) -> Path:
+    if "\0" in written:
+        raise Error(f"{written!r} is not a path")
+    return Path(os.path.normpath(folder / os.path.expanduser(written)))  # noqa: PTH111 (Path's raises on ~x)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if (size := path.stat().st_size) > limits.DATA_FILE_BYTES:
+            raise Error(f"{path.name} has {size:,} bytes, past the limit of {limits.DATA_FILE_BYTES:,}")
+        if not path.is_file():
+            raise Error(f"{path} is not a file")
+        return path.read_bytes()
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from None
