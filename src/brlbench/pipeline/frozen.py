@@ -24,14 +24,12 @@ class Frozen:
         self.workspace, self.machine, self.plan = Workspace(folder), machine, Archive(folder / PLAN).plan
         self.cells = {cell.id: cell for cell in self.plan.cells}
         table = json.loads((folder / JOBS).read_text())
-        self._study_folder, self._jobs = Path(table["study_folder"]), table["jobs"]
+        self._study_folder = Path(table["study_folder"])
+        self.jobs = {name: Job(**job) for name, job in table["jobs"].items()}
         self.episode_seconds: dict[str, float] = table["episode_seconds"]  # by cell key
         self.agent = cache(self._agent)
         self.search = lru_cache(2)(self._search)
         self.block = lru_cache(1)(self._block)
-
-    def job(self, name: str) -> Job:
-        return Job(**self._jobs[name])
 
     def _agent(self, cell_id: str) -> Agent:
         return load_agent(self.cells[cell_id], self._study_folder)

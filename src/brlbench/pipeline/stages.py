@@ -28,15 +28,15 @@ _COMPUTE = {
 }
 
 
-def _run(job: str, run: Frozen, world: World) -> None:
+def run_job(job: str, run: Frozen, world: World) -> None:
     if job == "aggregate":
         # Makes up for any piece that was damaged or removed since its shard ended.
         compute.run_shard(run, world, [(cell.id, 0, cell.episodes) for cell in distinct(run.plan.cells)])
-        write_archive(Path(NAME), run.plan, run.workspace)
+        write_archive(run.workspace.folder / NAME, run.plan, run.workspace)
     elif job == "report":
-        publish(Path(NAME), run.workspace)
+        publish(run.workspace.folder / NAME, run.workspace)
     else:
-        _COMPUTE[job.partition("/")[0]](run, world, run.job(job).work)
+        _COMPUTE[job.partition("/")[0]](run, world, run.jobs[job].work)
 
 
 def _die_with_driver() -> None:
@@ -66,7 +66,7 @@ def main(job: str, ranks: str) -> None:
         world.context = Frozen(Path.cwd(), this_machine(world.library))
         if world.rank:
             return world.serve()
-        _run(job, world.context, world)
+        run_job(job, world.context, world)
         world.dismiss()
     except BaseException as error:
         if error.__cause__ or not isinstance(error, Error | OSError | KeyboardInterrupt):
