@@ -10,6 +10,7 @@ from brlbench.fields import Depth, Simulations
 from brlbench.mdp.distribution import Distribution
 from brlbench.mdp.jit import Array, inline, kernel
 from brlbench.mdp.posterior import Posterior, count, forget, posterior
+from brlbench.mdp.sizes import Size, known, pin
 from brlbench.mdp.streams import argmax, uniform
 
 _BRANCH = np.dtype(
@@ -36,6 +37,7 @@ class Search(NamedTuple):
     discount: float
     ceiling: float
     floor: float
+    sizes: tuple[Size, Size, Size]  # states, actions, draws
 
 
 @inline
@@ -65,13 +67,15 @@ def _expand(s: Search, node: int, x: int, rng: Array) -> None:
         branches = s.branches[node, u]
         for draw in range(len(branches)):
             y, branch = np.uint64(_predict(s.belief, x, u, rng)), branches[draw]
-            branch.state, branch.child, branch.share = y, 0, 0.0
+            branch.state, branch.child = y, 0
             branch.upper = s.belief.rewards[x, u, y] + s.discount * s.ceiling
             branch.lower = s.belief.rewards[x, u, y] + s.discount * s.floor
-            first = draw
-            for earlier in range(draw):
-                first = min(first, earlier if branches[earlier].state == y else draw)
-            branches[np.uint64(first)].share += 1 / len(branches)
+            share = 1 / len(branches)
+            for earlier in range(draw):  # the first branch to y takes the share
+                moved = share if branches[earlier].state == y else 0.0
+                branches[earlier].share += moved
+                share -= moved
+            branch.share = share
         _sum_bounds(s, node, u)
 
 
@@ -132,6 +136,13 @@ def _back_up(s: Search) -> None:
 @kernel
 def _upper_bound_after(s: Search, x: int, u: int, y: int, rng: Array) -> float:
     """Grow a fresh tree from y, with the transition (x, u, y) counted."""
+    states, actions, draws = s.sizes
+    pin(s.belief.counts.shape[2], states)
+    pin(len(s.q), actions)
+    pin(s.upper.shape[1], actions)
+    pin(s.lower.shape[1], actions)
+    pin(len(s.gaps), draws)
+    pin(s.branches.shape[2], draws)
     _suppose(s, len(s.path), x, u, y)
     nodes = 0
     for _ in range(s.descents):
@@ -163,6 +174,7 @@ class BFS3(CompiledAgent):
             discount=float(discount),
             ceiling=float(prior.rewards.max()) / (1 - discount),
             floor=min(0.0, float(prior.rewards.min())) / (1 - discount),
+            sizes=(known(prior.states), known(prior.actions), known(self.branching)),
         )
 
     @staticmethod

@@ -16,7 +16,8 @@ from brlbench.engine.setting import Setting
 from brlbench.mdp.exact import dot
 from brlbench.mdp.jit import Array, entry, inline, kernel
 from brlbench.mdp.mean_model import MeanModel, learn, mean_model, mean_model_seconds, restart
-from brlbench.mdp.tableau import Tableau, pivot, set_row, solve_afresh, tableau, value
+from brlbench.mdp.sizes import pin
+from brlbench.mdp.tableau import Tableau, pin_sizes, pivot, set_row, solve_afresh, tableau, value
 
 _NEGLIGIBLE_WEIGHT = 1e-3
 _LONGEST = 10_000  # steps followed, which bounds the cost of undiscounted runs
@@ -80,6 +81,9 @@ def _departures(t: Tableau, x: int, row: int) -> float:
 def _surprises(b: Baseline, x: int, u: int, seen: int) -> tuple[float, float]:
     """g(seen) − Σ p·g for both controls. Counting a step may change the action at x, but at no other state."""
     belief, best, random = b.optimal.belief, b.optimal.solver, b.random
+    pin_sizes(best)
+    pin_sizes(random)
+    pin(len(b.mixed), best.known_states)
     discount, row, total = best.discount, x * best.actions + u, belief.total[x, u]
     step = 1 / (total + 1) if b.learns else 0.0  # how far the row moves towards what is counted
     random_step = step / best.actions

@@ -48,12 +48,17 @@ def dot(a: Array, b: Array) -> float:
     return total
 
 
+@inline
+def solve_rows(solver: Tableau, transitions: Array, rewards: Array) -> None:
+    for x in range(rewards.shape[0]):
+        for u in range(rewards.shape[1]):
+            set_row(solver, x, u, transitions[x, u], 1.0, dot(transitions[x, u], rewards[x, u]))
+    solve_afresh(solver)
+
+
 @entry
 def _solve_each(solver: Tableau, mdps: Array, rewards: Array, out: Array) -> None:
     for i in range(len(mdps)):
-        for x in range(rewards.shape[0]):
-            for u in range(rewards.shape[1]):
-                set_row(solver, x, u, mdps[i, x, u], 1.0, dot(mdps[i, x, u], rewards[x, u]))
-        solve_afresh(solver)
+        solve_rows(solver, mdps[i], rewards)
         for x in range(rewards.shape[0]):
             out[i, x] = value(solver, x)

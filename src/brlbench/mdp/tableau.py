@@ -11,8 +11,10 @@ import numpy as np
 
 from brlbench.mdp.jit import Array, inline, kernel
 from brlbench.mdp.simd import WIDTH, add_scaled, blocks, exceeds, load, store
+from brlbench.mdp.sizes import Size, assume, known, pin
 from brlbench.mdp.streams import ROUNDING
 
+_PIVOTS_PER_ROW = 100  # never reached, unless rounding errors make equal rows outbid each other
 _PIVOTS_PER_REBUILD = 2_000  # rounding errors add up over pivots
 
 
@@ -28,6 +30,8 @@ class Tableau(NamedTuple):
     actions: int
     discount: float
     tolerance: float
+    known_states: Size
+    known_actions: Size
 
 
 def tableau(states: int, actions: int, discount: float, largest_reward: float) -> Tableau:
@@ -45,7 +49,24 @@ def tableau(states: int, actions: int, discount: float, largest_reward: float) -
         actions=actions,
         discount=float(discount),
         tolerance=max(ROUNDING / 100, 1e-14 / (1 - discount)) * largest_reward / (1 - discount),
+        known_states=known(states),
+        known_actions=known(actions) if known(states) else (),
     )
+
+
+@inline
+def pin_sizes(t: Tableau) -> None:
+    pin(len(t.policy), t.known_states)
+    pin(t.actions, t.known_actions)
+    if len(t.known_states):  # so a row of the inverse is one block
+        assume(len(t.change) == WIDTH)
+        assume(t.inverse.shape[1] == WIDTH)
+        assume(t.unit.shape[1] == WIDTH)
+    if len(t.known_actions):
+        rows = -(-len(t.known_states) * len(t.known_actions) // WIDTH) * WIDTH
+        assume(len(t.reward) == rows)
+        assume(len(t.advantage) == rows)
+        assume(t.weights.shape[1] == rows)
 
 
 @inline
@@ -56,6 +77,7 @@ def value(t: Tableau, x: int) -> float:
 @inline
 def action_values(t: Tableau, x: int, out: Array) -> None:
     """Q(x, ·), with rounding noise removed so that equal actions tie and zero is zero."""
+    pin_sizes(t)
     for u in range(t.actions):
         advantage = t.advantage[np.uint64(x * t.actions + u)]
         q = value(t, x) + (advantage if advantage < -t.tolerance else 0.0)
@@ -65,8 +87,9 @@ def action_values(t: Tableau, x: int, out: Array) -> None:
 @inline
 def set_row(t: Tableau, x: int, u: int, counts: Array, total: float, reward: float) -> None:
     """Make (x, u) lead on in proportion to `counts`. Follow with `settle` or `rebuild`."""
+    pin_sizes(t)
     row, scale = np.uint64(x * t.actions + u), t.discount / total
-    for y in range(len(counts)):
+    for y in range(len(t.policy)):
         t.weights[y, row] = counts[y] * scale
     t.weights[np.uint64(x), row] -= 1
     t.reward[row] = reward
@@ -75,6 +98,7 @@ def set_row(t: Tableau, x: int, u: int, counts: Array, total: float, reward: flo
 @inline
 def pivot(t: Tableau, x: int, row: int) -> None:
     """Make `row` the policy's row at state x."""
+    pin_sizes(t)
     states, own, chosen = len(t.policy), np.uint64(x), np.uint64(row)
     for at in range(0, len(t.change), WIDTH):
         change = add_scaled(load(t.unit[own], at), t.reward[chosen], load(t.unit[np.uint64(states)], at))
@@ -105,7 +129,10 @@ def _price(t: Tableau) -> bool:
 
 @inline
 def _improve(t: Tableau) -> None:
-    while _price(t):
+    pin_sizes(t)
+    for _ in range(_PIVOTS_PER_ROW * len(t.advantage)):
+        if not _price(t):
+            return
         best = 0
         for row in range(len(t.advantage)):
             best = row if t.advantage[row] > t.advantage[np.uint64(best)] else best
@@ -135,6 +162,7 @@ def solve_afresh(t: Tableau) -> None:
 @inline
 def settle(t: Tableau, x: int, u: int) -> None:
     """Solve again after `set_row` changed (x, u)."""
+    pin_sizes(t)
     row = x * t.actions + u
     if t.policy[np.uint64(x)] != row:
         advantage = t.reward[np.uint64(row)]

@@ -14,6 +14,7 @@ from brlbench.fields import Whole
 from brlbench.mdp.distribution import Distribution
 from brlbench.mdp.jit import Array
 from brlbench.mdp.mean_model import MeanModel, learn, mean_model, mean_model_bytes, mean_model_seconds, restart
+from brlbench.mdp.sizes import pin
 from brlbench.mdp.streams import argmax
 from brlbench.mdp.tableau import action_values
 
@@ -60,6 +61,7 @@ class Formula(CompiledAgent):
 
     @staticmethod
     def act(m: Indexing, x: int, rng: Array) -> int:
+        pin(len(m.indices), m.models[0].solver.known_actions)
         for i in range(m.used):
             action_values(m.models[i].solver, x, m.q[:, i])
         for u in range(len(m.indices)):

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+STUDY ?= quick
+BIN := .venv/bin
+
+.PHONY: run test setup lint docs
+
+run: setup
+	$(BIN)/brlbench run "$(STUDY)"
+
+test: setup
+	$(BIN)/pytest -n 2 --dist worksteal
+
+setup: .venv/installed
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/snakefmt --check Snakefile workflow
+
+docs: setup
+	$(BIN)/python docs/generate.py
+
+.venv/installed: pyproject.toml envs/requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "brlbench needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r envs/requirements.txt
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@

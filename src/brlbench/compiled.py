@@ -1,0 +1,70 @@
+"""Functions for the methods of a `brlbench.CompiledAgent` to call. See docs/extending.md."""
+
+import numba
+import numpy as np
+
+from brlbench.mdp import mean_model as _mean_model
+from brlbench.mdp import streams, tableau
+from brlbench.mdp.distribution import Distribution
+from brlbench.mdp.exact import solve_rows
+from brlbench.mdp.jit import Array
+from brlbench.mdp.mean_model import MeanModel
+
+__all__ = ["action_values", "argmax", "integer", "learn", "mean_model", "restart", "solve", "uniform"]
+
+
+@numba.njit
+def uniform(rng: Array) -> float:
+    """A random number strictly between 0 and 1."""
+    return streams.uniform(rng)
+
+
+@numba.njit
+def integer(rng: Array, n: int) -> int:
+    """A random integer from 0 to n − 1."""
+    return streams.integer(rng, n)
+
+
+@numba.njit
+def argmax(values: Array, rng: Array) -> int:
+    """The index of the highest value, with ties up to rounding broken at random."""
+    return streams.argmax(values, rng)
+
+
+def mean_model(prior: Distribution, discount: float) -> MeanModel:
+    """A solver and the counts that it follows, to keep in the agent's memory. Call this in `allocate`."""
+    return _mean_model.mean_model(prior.counts, prior.rewards, discount)
+
+
+@numba.njit
+def restart(model: MeanModel) -> None:
+    """Go back to the prior, and solve its mean model."""
+    _mean_model.restart(model)
+
+
+@numba.njit
+def learn(model: MeanModel, state: int, action: int, next_state: int) -> None:
+    """Count a transition, and bring the solution up to date."""
+    _mean_model.learn(model, state, action, next_state)
+
+
+@numba.njit
+def action_values(model: MeanModel, state: int) -> Array:
+    """The optimal Q of each action."""
+    q = np.empty(model.solver.actions)
+    tableau.action_values(model.solver, state, q)
+    return q
+
+
+@numba.njit
+def solve(model: MeanModel, transitions: Array, rewards: Array) -> Array:
+    """The optimal Q[state, action] of any MDP of the model's shape. `learn` needs a `restart` after this."""
+    if transitions.shape != model.belief.counts.shape or rewards.shape != transitions.shape:
+        raise ValueError("transitions and rewards must have the prior's shape")
+    if not (transitions.min() >= 0 and np.abs(transitions.sum(axis=2) - 1).max() < 1e-6):
+        raise ValueError("each row of transitions must be a probability vector")
+    solve_rows(model.solver, transitions, rewards)
+    q = np.empty(transitions.shape[:2])
+    for state in range(len(q)):
+        tableau.action_values(model.solver, state, q[state])
+    return q
