@@ -1,5 +1,9 @@
 """Numbers and names as text."""
 
+import math
+from collections.abc import Sequence
+
+MISSING = "–"
 _UNITS = [("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)]
 
 
@@ -9,3 +13,27 @@ def duration(seconds: float) -> str:
         if (amount := seconds / size) >= 1:
             return f"{amount:.{0 if amount >= 9.95 else 1}f} {unit}"
     return "0 s"
+
+
+def estimate(mean: float, half_width: float = math.nan) -> str:
+    """As in 42.29 ± 0.45, with fewer decimals for wide intervals and more for small numbers."""
+    if math.isnan(mean):
+        return MISSING
+    spread = half_width if half_width > 0 else 0
+    decimals = 0 if spread >= 10 or abs(mean) >= 10_000 else 2
+    if 0 < (size := max(abs(mean), spread)) < 1:
+        decimals = min(8, 2 - math.floor(math.log10(size)))
+    centre = f"{mean:z,.{decimals}f}"
+    return centre if math.isnan(half_width) else f"{centre} ± {half_width:,.{decimals}f}"
+
+
+def listing(names: Sequence[str], most: int = 3) -> str:
+    """As in "a, b and c", or "a, b and 5 others"."""
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def one_line(text: str) -> str:
+    """Without line breaks or a terminal's control codes."""
+    return "".join(character if character.isprintable() else " " for character in text)
