@@ -48,7 +48,9 @@ def draw_curves(ax: Axes, group: Group, curves: pd.DataFrame, looks: Looks, pane
         ax.plot(
             x, mean, color=look.colour, ls=look.dashes, lw=1.3, marker=look.marker, ms=4, markevery=staggered
         )
-        ax.fill_between(x, mean - width, mean + width, color=look.colour, alpha=0.15, lw=0)
+        ax.fill_between(
+            x, mean - width, mean + width, color=look.colour, alpha=min(0.15, 0.6 / len(named)), lw=0
+        )
     tidy(ax, "Agent time" if panel.against_time else "Step", panel.label)
     if panel.against_time and len(shown):
         time_axis(ax, "x", shown["x"].min() / 1.2, shown["x"].max() * 1.2)

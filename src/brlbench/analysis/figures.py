@@ -61,15 +61,17 @@ def write_figures(results: Results, groups: list[Group], folder: Path) -> list[G
         ),
         _gallery(
             "Time",
-            "Online time is a mean. The Pareto front is the best result within each time. The map shows who has the highest mean within each "
-            "pair of budgets, however small the lead; where it is white, no agent fits.",
+            "Online time is a mean. The Pareto front is the best result within each time. The map shows who "
+            "has the highest mean within each pair of budgets, however small the lead; where it is white, no "
+            "agent fits.",
             painter.time,
             [group for group in main if len(group.finished) > 1],
         ),
         _gallery(
             "What a wrong prior costs",
-            "A boxed number is the agent's result with the test distribution as its prior or, where the study "
-            "lacks that, with its best prior. The others are changes from it: red for a loss, blue for a gain.",
+            "A boxed number is the agent's result with the test distribution as its prior or, where the "
+            "study lacks that, with its best prior. The others are changes from it: red for a loss, blue "
+            "for a gain. The figures of scores show their intervals.",
             painter.priors,
             [parts for parts in experiments if len(parts) > len({group.first.test for group in parts})],
         ),
@@ -156,7 +158,7 @@ class _Painter:
 
 
 def _figure(height: float) -> Figure:
-    return FigureCanvasAgg(Figure((_WIDTH, height), _DPI, layout="none")).figure
+    return FigureCanvasAgg(Figure((_WIDTH, height), _DPI)).figure
 
 
 def _legend_below(figure: Figure, keys: list[Line2D]) -> None:

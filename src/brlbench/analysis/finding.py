@@ -37,15 +37,17 @@ def verdict(group: Group) -> str:
         )
     leader, value = _top(ranked, SCORE)
     rivals = [agent for agent in _best_in_score(group) if agent != leader]
-    rest = f"{_are(rivals)} not significantly worse" if rivals else "all others are significantly worse"
+    rest = (
+        f"{_few(rivals)} {_are(rivals)} not significantly worse"
+        if rivals
+        else "all others are significantly worse"
+    )
     by_score = f"{leader} has the highest score{among}, {value}; {_if_tested(group, leader, rivals, rest)}."
     if not group.first.curves:
         return by_score
     leader, value = _top(ranked, TOTAL_REWARD)
     rivals = [agent for agent in _best_in_total(group) if agent != leader]
-    rest = (
-        f"its interval overlaps with {listing(rivals)}" if rivals else "its interval is clear of all others"
-    )
+    rest = f"its interval overlaps with {_few(rivals)}" if rivals else "its interval is clear of all others"
     by_total = (
         f"{leader} earns the most total reward{among}, {value}; {_if_tested(group, leader, rivals, rest)}."
     )
@@ -78,7 +80,7 @@ def _ranked(group: Group) -> pd.DataFrame:
 
 def _tested(group: Group) -> pd.DataFrame:
     """One episode has no interval, so it is no evidence of being among the best."""
-    return _ranked(group).query("episodes > 1")
+    return group.rows[group.rows["within_budget"] & (group.rows["episodes"] > 1)]
 
 
 def _if_tested(group: Group, leader: str, rivals: list[str], claim: str) -> str:
@@ -116,8 +118,12 @@ def _most_often(groups: list[Group], best: Callable[[Group], list[str]]) -> str:
     settings = "setting" if entered == 1 else "settings"
     if entered < len(groups):
         settings += " that it ran in" if len(agents) == 1 else " that they ran in"
-    return f"{_are(agents)} among the best in {share} {settings}"
+    return f"{listing(agents)} {_are(agents)} among the best in {share} {settings}"
+
+
+def _few(rivals: list[str]) -> str:
+    return listing(rivals) if len(rivals) <= 3 else f"{len(rivals)} others"
 
 
 def _are(agents: list[str]) -> str:
-    return f"{listing(agents)} {'is' if len(agents) == 1 else 'are'}"
+    return "is" if len(agents) == 1 else "are"

@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.lines import Line2D
@@ -21,6 +20,7 @@ SMALL = 8  # points
 MARKERS = "osD^vPX<>*h"
 # Okabe and Ito's colour-blind-safe set, with Tol's wine for the yellow that is faint on white.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222", "#882255"]
+_MOST_SHADES = 10  # of one hue that can be told apart
 _DASHES = ["-", "--", "-.", ":"]
 _ROUND_TIMES = np.array([*10.0 ** np.arange(-9, 2), 60, 600, *3600 * 10.0 ** np.arange(6)])
 
@@ -43,27 +43,26 @@ def looks_of(summary: pd.DataFrame) -> Looks:
         here = {looks[agent].colour for agent in types if agent in looks}
         uses = Counter(look.colour for look in looks.values())
         free = sorted(_COLOURS, key=lambda colour: (colour in here, uses[colour]))
-        if len(types) <= len(_COLOURS):
-            colours = {agent: (colour, 0) for agent, colour in zip(new, free, strict=False)}
+        sizes = Counter(new.values()).values()
+        if len(types) > len(free) and 1 < len(sizes) <= len(free) and max(sizes) <= _MOST_SHADES:
+            strokes = _by_family(new, free)
         else:
-            colours = _by_family(new, free)
-        for agent, (colour, place) in colours.items():
-            looks[agent] = Look(colour, MARKERS[len(looks) % len(MARKERS)], _DASHES[place % len(_DASHES)])
+            strokes = {agent: (free[i % len(free)], i // len(free)) for i, agent in enumerate(new)}
+        for agent, (colour, dashes) in strokes.items():
+            looks[agent] = Look(colour, MARKERS[len(looks) % len(MARKERS)], _DASHES[dashes % len(_DASHES)])
     return looks
 
 
 def _by_family(types: dict[str, str], hues: list[str]) -> dict[str, tuple[str, int]]:
     """A hue for each type, from light to dark over its members; and each member's place in its family."""
-    families, colours = list(dict.fromkeys(types.values())), {}
-    for number, family in enumerate(families):
-        members = [agent for agent, kind in types.items() if kind == family]
-        hue = np.array(to_rgb(hues[number % len(hues)]))
+    strokes = {}
+    for family, hue in zip(dict.fromkeys(types.values()), hues, strict=False):
+        members, rgb = [agent for agent, kind in types.items() if kind == family], np.array(to_rgb(hue))
         for place, agent in enumerate(members):
-            depth = place / (len(members) - 1) - 0.5 if len(members) > 1 else 0
-            shade = hue * (1 - 0.9 * depth) if depth > 0 else hue - 0.9 * depth * (1 - hue)
-            colour = colormaps["viridis"](0.45 - 0.9 * depth) if len(families) == 1 else tuple(shade)
-            colours[agent] = to_hex(colour), place
-    return colours
+            depth = 0.9 * place / (len(members) - 1) - 0.45 if len(members) > 1 else 0
+            shade = rgb - depth * (rgb if depth > 0 else 1 - rgb)
+            strokes[agent] = to_hex(tuple(shade)), place
+    return strokes
 
 
 def label(name: str, width: int = 44) -> str:

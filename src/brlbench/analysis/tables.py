@@ -72,7 +72,7 @@ def score_table(group: Group, published: pd.DataFrame) -> Table:
         notes += [_PUBLISHED_NOTE, _UNSURE_NOTE] if "unsure" in columns["Agrees"] else [_PUBLISHED_NOTE]
     if any(chosen := [_choice(json.loads(text)) for text in rows["chosen"]]):
         columns[CHOSEN] = chosen
-    return Table(group.title, _about(group), columns, list(rows["among_best"]), notes)
+    return Table(group.title, _about(group), columns, list(marks["*"]), notes)
 
 
 def search_table(results: Results, cells: list[Cell], title: str) -> Table:
@@ -92,9 +92,7 @@ def search_table(results: Results, cells: list[Cell], title: str) -> Table:
         "The winner of each search, and its runners-up.",
         dict(zip(names, map(list, zip(*rows, strict=True)), strict=True)),
         [bool(agent) for agent, *_ in rows],
-        [
-            "A pull is one episode on an MDP drawn from the prior. A winner's mean is flattered by its selection."
-        ],
+        ["A pull is an episode on an MDP drawn from the prior. Selection flatters a winner's mean."],
     )
 
 
@@ -102,7 +100,7 @@ def _marks(rows: pd.DataFrame) -> pd.DataFrame:
     cpus = rows["cpu"][rows["cpu"] != ""]
     usual_cpu = cpus.str.split("; ").explode().mode()[:1]
     applies = [
-        rows["among_best"],
+        rows["among_best"] & (rows["episodes"] > 1),  # one episode cannot be tested
         ~rows["within_budget"],
         ~rows["complete"],
         ~rows["compiled"],
@@ -131,7 +129,8 @@ def _choice(parameters: dict[Any, Any]) -> str:
 
 def _about(group: Group) -> str:
     cell = group.first
-    sentences = [f"{cell.horizon:,} steps, discount {cell.discount:g}."]
+    counts = dict.fromkeys(f"{count:,}" for count in group.rows["episodes"].agg(["min", "max"]))
+    sentences = [f"Episodes: {' to '.join(counts)}, of {cell.horizon:,} steps. Discount: {cell.discount:g}."]
     if not pd.isna(group.optimum):
         sentences.append(f"Best possible score with the MDP known: {estimate(group.optimum)}.")
     uses = {"offline": "offline", "online_per_decision": "a decision"}

@@ -34,7 +34,9 @@ def draw_front(ax: Axes, group: Group, looks: Looks, measure: Measure, phase: Ph
     named = _named(group, measure)
     colours = np.array([looks[agent].colour for agent in rows["agent"]])
     unnamed = ~rows["agent"].isin(named).to_numpy()
-    ax.vlines(clock.times, mean - width, mean + width, colors=colours, lw=1, alpha=np.where(unnamed, 0.2, 1))
+    ax.vlines(
+        clock.times, mean - width, mean + width, colors=list(colours), lw=1, alpha=np.where(unnamed, 0.2, 1)
+    )
     ax.scatter(clock.times[unnamed], mean[unnamed], s=8, c=colours[unnamed], alpha=0.4, lw=0)
     for agent, x, y in zip(rows["agent"][~unnamed], clock.times[~unnamed], mean[~unnamed], strict=True):
         ax.plot(x, y, marker=looks[agent].marker, color=looks[agent].colour, ms=5.5, zorder=3)
@@ -94,5 +96,4 @@ class _Clock:
     def draw(self, ax: Axes, direction: Direction) -> list[Line2D]:
         time_axis(ax, direction, self.low, self.high, self.none_at)
         line = ax.axvline if direction == "x" else ax.axhline
-        style = {"color": INK, "ls": ":", "lw": 1.5, "gapcolor": "white", "label": "the study's budget"}
-        return [line(budget, **style) for budget in self._budget]
+        return [line(at, c=INK, ls=":", gapcolor="white", label="the study's budget") for at in self._budget]
