@@ -1,0 +1,88 @@
+"""Write what is derived from the models: docs/reference.md and the study's JSON Schema. Run by `make docs`."""
+
+import json
+from pathlib import Path
+
+from brlbench import limits
+from brlbench.mdp.domains import DOMAINS, RELATIVE_PRIORS, distribution
+from brlbench.mdp.maze import Maze
+from brlbench.study.agent_types import BUILT_IN
+from brlbench.study.model import SECTIONS, AgentEntry, Derived, Experiment, Inline
+
+ROOT = Path(__file__).parents[1]
+LIMITS = {
+    "Bytes in a study": limits.STUDY_BYTES,
+    "Values in a study, with YAML aliases expanded": limits.STUDY_VALUES,
+    "Levels of nesting": limits.STUDY_NESTING,
+    "Bytes in a file that a study names": limits.DATA_FILE_BYTES,
+    "Characters in a name": limits.NAME_LENGTH,
+    "Cells": limits.CELLS,
+    "Candidates to tune among": limits.CANDIDATES,
+    "States": limits.STATES,
+    "States × actions": limits.PAIRS,
+    "Size of a count, reward or parameter": limits.MAGNITUDE,
+    "Episodes a cell": limits.EPISODES,
+    "Horizon": limits.HORIZON,
+    "Discount, other than 1": limits.DISCOUNT,
+    "Pulls": limits.PULLS,
+    "Variables, numbers and operators in a formula": limits.FORMULA_LENGTH,
+    "Simulations, trajectories or samples": limits.SIMULATIONS,
+    "Depth or branching": limits.DEPTH,
+    "Bytes of memory for one episode of a built-in agent": limits.AGENT_BYTES,
+}
+
+
+def table(header, rows):
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def default(field):
+    if field.is_required():
+        return "required"
+    return f"`{json.dumps(field.default)}`" if isinstance(field.default, int | float | str | list) else ""
+
+
+def section(title, model):
+    rows = [[f"`{field.alias or name}`", default(field), field.description] for name, field in model.model_fields.items()]
+    return [title, model.__doc__, *([table(["Key", "Default", "Meaning"], rows)] if rows else [])]
+
+
+def reference():
+    problems = [[f"`{name}`", distribution(name).states, distribution(name).actions, about] for name, (about, _) in DOMAINS.items()]
+    problems += [[f"`{name}`", "", "", about] for name, about in RELATIVE_PRIORS.items()]
+    parts = [
+        "# Reference",
+        "Generated from the code by `make docs`. [Studies](studies.md) shows how these keys go together.",
+        *section("## A study, or one of its `experiments`", Experiment),
+        *(part for name, model in SECTIONS.items() for part in section(f"### `{name}`", model)),
+        *section("### An entry of `agents`", AgentEntry),
+        *section("### An entry of `distributions`: inline", Inline),
+        *section("### An entry of `distributions`: derived", Derived),
+        *section("### An entry of `distributions`: a maze", Maze),
+        "## Agents",
+        *(part for name, cls in BUILT_IN.items() for part in section(f"### `{name}` (`brlbench.agents.{cls.__name__}`)", cls)),
+        "## Distributions",
+        table(["Name", "States", "Actions", "What it is"], problems),
+        "## Limits",
+        table(["Past this, input is refused", "Limit"], [[what, f"{limit:,.16g}"] for what, limit in LIMITS.items()]),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def schema():
+    """For editors to complete keys. brlbench itself checks far more, and accepts other letter cases."""
+    study = Experiment.model_json_schema()
+    definitions, keys = study.pop("$defs"), study["properties"]
+    for key in ("tests", "priors", "agents"):
+        item = {"anyOf": [keys[key]["items"], {"type": "string"}]}
+        keys[key] = {"description": keys[key]["description"], "anyOf": [item, {"type": "array", "items": item}]}
+    del study["required"]  # an experiment may give them
+    keys["experiments"] = {"type": "array", "items": {"$ref": "#"}}
+    return json.dumps(study | {"title": "Study", "$defs": definitions}, indent=1, ensure_ascii=False) + "\n"
+
+
+GENERATED = {ROOT / "docs/reference.md": reference, ROOT / "workflow/study.schema.json": schema}
+
+if __name__ == "__main__":
+    for path, build in GENERATED.items():
+        path.write_text(build(), encoding="utf-8")

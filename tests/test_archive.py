@@ -1,0 +1,122 @@
+import json
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from conftest import command, write_study
+from test_own_agents import AGENT
+
+import brlbench
+from brlbench import Error
+from brlbench.engine.outcomes import measure
+from brlbench.engine.pool import draw_block
+from brlbench.pipeline.archives import replay_samples, restore, write_new
+from brlbench.storage.archive import Archive
+from brlbench.study.agent_types import BUILT_IN
+from brlbench.study.expand import read_study
+from brlbench.study.plan import is_replayable
+
+FORMAT_1 = Path(__file__).parent / "format1.h5"  # as released: never write it again
+pytestmark = pytest.mark.filterwarnings("ignore:with fewer")
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return Path(shutil.copy(FORMAT_1, tmp_path / "results.h5"))
+
+
+def test_format_1_opens_whole():
+    results = brlbench.load(FORMAT_1)
+    assert not Archive(FORMAT_1).damage()
+    assert results.summary["complete"].tolist() == [True] * 16
+    assert (len(results.episodes), len(results.comparisons)) == (16 * 20, 15 * 14 // 2)
+    assert set(results.curves["measure"]) == {"cumulative_reward", "agent_seconds", "models_per_step", "frozen_return"}
+    opps = results.summary.set_index("type").loc["opps"]
+    assert results.agent(opps["cell"]).formula == json.loads(opps["chosen"])["formula"] == results.candidates(opps["cell"])["formula"][0]
+
+
+def test_results_have_not_changed_without_a_new_revision():
+    """If this fails, raise the agent's `_revision`, or the engine's REVISION, and keep a new fixture beside this."""
+    archive = Archive(FORMAT_1)
+    results = brlbench.load(FORMAT_1)
+    comparable = [cell for cell in archive.plan.cells if is_replayable(cell)]
+    assert {cell.type for cell in comparable} == set(BUILT_IN)
+    for cell in comparable:
+        again = measure(results.agent(cell.id), archive.plan.setting(cell), range(cell.episodes), draw_block)
+        for name in ("discounted_return", "controls", "optimal_value"):
+            np.testing.assert_allclose(again[name], archive.episodes(cell).outcomes[name], atol=1e-9, err_msg=cell.id)
+
+
+def test_every_axis_is_labelled_and_every_array_compressed():
+    with h5py.File(FORMAT_1) as file:
+        arrays = []
+        file.visititems(lambda _, item: arrays.append(item) if getattr(item, "shape", None) else None)
+        assert len(arrays) > 100
+        assert all(array.compression and all(axis.label for axis in array.dims) for array in arrays)
+
+
+@pytest.mark.parametrize("share", [0, 0.0004, 0.1, 0.37, 0.5, 0.81, 1])
+def test_verify_finds_a_flipped_byte(copy, share):
+    content = bytearray(copy.read_bytes())
+    content[int(share * (len(content) - 1))] ^= 0x10
+    copy.write_bytes(content)
+    assert "damaged" in command("verify", copy, cwd=copy.parent, check=False).stderr
+
+
+def test_a_missing_or_edited_cell_is_named_and_never_summarised(copy):
+    first, second = brlbench.load(copy).summary["cell"][:2]
+    with h5py.File(copy, "r+") as file:
+        del file[f"cells/{first}"]
+        file[f"cells/{second}/discounted_return"][0] += 1
+    damage = "\n".join(Archive(copy).damage())
+    assert f"{first} is missing" in damage
+    assert f"{second} does not match" in damage
+    with pytest.raises(Error, match=first):
+        _ = brlbench.load(copy).summary
+
+
+def test_a_newer_format_and_a_foreign_file_get_clear_messages(copy):
+    with h5py.File(copy, "r+") as file:
+        file.attrs["format_version"] = 2
+    with pytest.raises(Error, match=r"format 2.*upgrade"):
+        brlbench.load(copy)
+    copy.write_text("hello")
+    with pytest.raises(Error, match="not a brlbench archive"):
+        brlbench.load(copy)
+
+
+def test_replays_are_compared_and_no_archived_code_runs(archive_of, tmp_path):
+    trace = tmp_path / "ran"
+    agent = f"{AGENT}\n    open({str(trace)!r}, 'w').close()"
+    path = archive_of("{tests: GC, episodes: 9, horizon: 9, curves: {}, agents: [psrl, 'a.py:Fixed']}", {"a.py": agent})
+    trace.unlink()
+    said = command("verify", path, "--replay", 3, cwd=tmp_path).stdout
+    assert "not comparable" in said
+    assert "Replays of 1 cells are identical" in said
+    command("report", path, "--out", "again", cwd=tmp_path)
+    assert (tmp_path / "again" / "report.html").exists()
+    assert not trace.exists()
+
+    archive = Archive(path)
+    archive.plan.cells[0].parameters["period"] = 1
+    assert next(replay_samples(archive, 9))[1]
+
+
+def test_a_study_with_files_outside_its_folder_is_restored(archive_of, tmp_path):
+    (tmp_path / "maze.txt").write_text("S.G")
+    text = f"{{tests: m, priors: flat, episodes: 2, distributions: {{m: {{file: {tmp_path}/maze.txt}}}}, agents: '../a.py:Fixed'}}"
+    archive = Archive(archive_of(text, {"../a.py": AGENT}))
+    (tmp_path / "maze.txt").unlink()
+    study = restore(archive, tmp_path / "later")[0]
+    assert [cell.key for cell in read_study(study).cells] == [cell.key for cell in archive.plan.cells]
+
+
+def test_init_overwrites_nothing_and_stays_in_its_folder(tmp_path):
+    write_study(tmp_path, "mine")
+    with pytest.raises(Error, match="already exists"):
+        write_new(tmp_path, {"new": b"", "study.yaml": b"other"})
+    with pytest.raises(Error, match="outside"):
+        write_new(tmp_path / "inner", {"../x": b""})
+    assert [path.name for path in tmp_path.iterdir()] == ["study.yaml"]

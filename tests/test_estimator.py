@@ -1,0 +1,104 @@
+import numpy as np
+import pandas as pd
+import pytest
+from plain import random_problem
+
+import brlbench
+from brlbench.agents import BAMCP, PSRL, Formula, Random
+from brlbench.analysis.comparisons import compare, holm
+from brlbench.engine.estimate import adjust, half_width
+from brlbench.engine.outcomes import measure
+from brlbench.engine.pool import draw_block
+from brlbench.engine.setting import Setting
+from brlbench.mdp.domains import distribution, prior_for
+
+GC = distribution("GC")
+
+
+def outcomes(agent, test, prior, episodes, horizon=60, discount=0.95):
+    return measure(agent, Setting(test, prior_for(prior, test), 3, discount, horizon), range(episodes), draw_block)
+
+
+@pytest.mark.parametrize(
+    ("agent", "test", "prior", "discount"),
+    [
+        (Formula(formula="Qmean"), GC, "GC", 0.95),
+        (Formula(formula="Qself"), distribution("U"), "PGC", 1),
+        (BAMCP(simulations=4, depth=5), GC, "U", 0.95),
+        (PSRL(), distribution("chain"), "vague", 0.95),
+        (Random(), random_problem(0, 9, 2, scale=0.3), "flat", 0.8),
+    ],
+)
+def test_controls_have_mean_zero(agent, test, prior, discount):
+    controls = outcomes(agent, test, prior, 20_000, discount=discount)["controls"]
+    assert (np.abs(controls.mean(axis=0)) < 2 * half_width(controls)).all()
+
+
+def test_the_random_policy_on_a_fixed_mdp_is_estimated_around_its_closed_form():
+    chain = distribution("chain")
+    moves, rewards = chain.counts.mean(axis=1), (chain.counts * chain.rewards).sum(axis=2).mean(axis=1)
+    exact = np.linalg.solve(np.eye(5) - 0.95 * moves, rewards)[0]
+    score = brlbench.evaluate(Random(), test="chain", prior="vague", episodes=4000)
+    assert abs(score.mean - exact) < 2 * score.half_width
+    assert abs(score.adjusted_mean - exact) < 2 * score.adjusted_half_width
+
+
+def test_adjusted_intervals_cover_as_often_as_plain_ones_and_are_far_narrower():
+    run = outcomes(Formula(formula="Qmean"), GC, "GC", 100_000, horizon=100)
+    returns, controls = run["discounted_return"], run["controls"]
+    truth = adjust(returns, controls).mean()
+    plain = returns.reshape(-1, 100)
+    adjusted = np.array([adjust(*study) for study in zip(plain, controls.reshape(-1, 100, 2), strict=True)])
+    covered = [np.mean(np.abs(values.mean(axis=1) - truth) < half_width(values.T)) for values in (plain, adjusted)]
+    assert covered[1] > max(0.91, covered[0] - 0.025)
+    assert half_width(adjusted.T).mean() < half_width(plain.T).mean() / 3
+
+
+def test_slopes_come_from_the_other_half():
+    rng = np.random.default_rng(0)
+    controls, returns = rng.normal(size=(40, 2)), rng.normal(size=40)
+    slopes = np.linalg.lstsq(np.c_[controls[1::2], np.ones(20)], returns[1::2])[0][:2]
+    np.testing.assert_allclose(adjust(returns, controls)[::2], returns[::2] - controls[::2] @ slopes)
+    assert (adjust(returns[:19], controls[:19]) == returns[:19]).all()
+    assert (adjust(returns, np.zeros((40, 2))) == returns).all()
+
+
+def test_few_episodes_get_students_t_and_a_warning():
+    with pytest.warns(UserWarning, match="fewer than 60"):
+        score = brlbench.evaluate(Random(), test="GC", episodes=10)
+    assert score.half_width == pytest.approx(2.2622 * score.returns.std(ddof=1) / np.sqrt(10), rel=1e-4)
+
+
+def test_holm_by_hand():
+    np.testing.assert_allclose(holm(np.array([0.04, 0.01, np.nan, 0.03, 0.5])), [0.09, 0.04, np.nan, 0.09, 0.5])
+
+
+def test_pairs_use_the_episodes_that_both_ran():
+    from scipy.stats import ttest_rel
+
+    a, b = np.random.default_rng(0).normal(size=(2, 80))
+    table = compare({"a": pd.Series(a), "b": pd.Series(b[:70]), "same": pd.Series(a)})
+    assert table["episodes"].tolist() == [70, 80, 70]
+    assert table["p_value"].tolist()[:2] == [pytest.approx(ttest_rel(a[:70], b[:70]).pvalue), 1]
+
+
+@pytest.mark.parametrize("studies", [60, pytest.param(1000, marks=pytest.mark.slow)])
+def test_thirty_equal_agents_rarely_differ(studies):
+    """The same agent, on the same MDPs, with 30 different random streams."""
+    episodes, runs = 100, []
+    pool = {}
+
+    def shared_pool(setting, number):
+        if number not in pool:
+            pool[number] = draw_block(Setting(GC, GC, 0, 0.95, 60), number)
+        return pool[number]
+
+    for seed in range(30):
+        run = measure(Formula(formula="Qmean"), Setting(GC, GC, seed, 0.95, 60), range(studies * episodes), shared_pool)
+        runs.append((run["discounted_return"].reshape(studies, -1), run["controls"].reshape(studies, -1, 2)))
+    errors = sum(
+        (compare({str(i): pd.Series(adjust(r[study], c[study])) for i, (r, c) in enumerate(runs)})["p_holm"] < 0.05).any()
+        for study in range(studies)
+    )
+    print(f"family-wise error: {errors} of {studies}")
+    assert errors <= 0.05 * studies + 2 * np.sqrt(0.05 * 0.95 * studies)

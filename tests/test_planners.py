@@ -1,0 +1,95 @@
+"""BAMCP and BFS3 against the exact solution of a tiny belief MDP."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from plain import mean_q
+
+import brlbench
+from brlbench.agents import BAMCP, BFS3, bamcp
+
+
+def gamble(scale):
+    """Action 0 pays 0.53 for certain. Action 1 pays 1 with an unknown chance of mean 1/2: worth trying."""
+    counts, rewards = np.zeros((2, 2, 2, 2))
+    counts[:, 0, 0], counts[:, 1] = 1, scale
+    rewards[:, 0], rewards[:, 1, 1] = 0.53, 1
+    return brlbench.Distribution(counts, rewards)
+
+
+def exact_values(prior, discount, depth, combine=max):
+    """Q at the root of the belief MDP, by brute force."""
+
+    @cache
+    def q(flat_counts, x, u, steps):
+        counts, total = np.reshape(flat_counts, prior.counts.shape), 0
+        for y in np.flatnonzero(counts[x, u]):
+            after = counts.copy()
+            after[x, u, y] += 1
+            later = combine([q(tuple(after.flat), y, a, steps - 1) for a in range(prior.actions)]) if steps > 1 else 0
+            total += counts[x, u, y] / counts[x, u].sum() * (prior.rewards[x, u, y] + discount * later)
+        return total
+
+    return np.array([q(tuple(prior.counts.flat), 0, u, depth) for u in range(prior.actions)])
+
+
+@pytest.mark.parametrize(("scale", "best"), [(0.2, 1), (1, 1), (100, 0)])
+def test_bamcp_finds_the_bayes_optimal_action(scale, best):
+    prior = gamble(scale)
+    assert exact_values(prior, 0.95, 6).argmax() == best
+    assert mean_q(prior.counts, prior.rewards, 0.95)[0].argmax() == 0
+    learner = BAMCP(simulations=300_000, depth=6, exploration=2).start(prior, 0.95, np.random.default_rng(0))
+    assert [learner.act(0) for _ in range(4)] == [best] * 4
+
+
+def test_bfs3_gambles_only_when_the_odds_are_good():
+    for successes, best in ((9, 1), (0.1, 0)):
+        counts = gamble(1).counts.copy()
+        counts[:, 1, 1] = successes
+        prior = brlbench.Distribution(counts, gamble(1).rewards)
+        assert exact_values(prior, 0.5, 4).argmax() == best
+        learner = BFS3(trajectories=2000, branching=40, depth=3).start(prior, 0.5, np.random.default_rng(0))
+        assert [learner.act(0) for _ in range(4)] == [best] * 4
+
+
+@pytest.mark.parametrize(("counts", "observed"), [([1, 2], 0), ([0.3, 0.4], 0), ([1.5, 0], 2), ([90, 1], 400)])
+def test_a_simulation_has_the_law_of_one_drawn_model(counts, observed):
+    """Undiscounted, the arrivals at state 1 from state 0's one row are Beta-binomial."""
+    prior = brlbench.Distribution([[counts], [[1, 0]]], [[[0, 1]], [[0, 0]]])
+    rng, depth, n = np.random.default_rng(0), 30, 8000
+    learner = BAMCP(simulations=1, depth=depth).start(prior, 0.9, rng)
+    for _ in range(observed):
+        learner.observe(0, 0, 1)
+    ours = []
+    for _ in range(n):
+        learner.act(0)
+        ours.append(learner._memory.rollouts.returns[0])
+    chance, away, plain = rng.beta(counts[1] + observed, counts[0], n), np.zeros(n, bool), np.zeros(n)
+    for t in range(depth):
+        away = ~away & (rng.random(n) < chance)
+        plain += 0.9**t * away
+    for a, b in ((np.array(ours), plain), (np.square(ours), plain**2)):
+        assert abs(a.mean() - b.mean()) < 4 * np.sqrt((a.var() + b.var()) / n)
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.3, 1])
+def test_rollouts_are_epsilon_greedy_with_even_ties(epsilon):
+    prior = brlbench.Distribution(np.ones((1, 3, 1)), [[-1, 0, 4]])
+    learner = BAMCP(simulations=1, depth=2000, rollout_epsilon=epsilon).start(prior, 0.9, np.random.default_rng(0))
+    learner.observe(0, 0, 0)  # now actions 1 and 2 tie
+    rewards = []
+    for _ in range(20):
+        learner.act(0)
+        rewards += (learner._memory.rollouts.tape[1:2000] >> 32).astype(np.uint32).view(np.float32).tolist()
+    expected = epsilon / 3 + (1 - epsilon) * np.array([0, 0.5, 0.5])
+    np.testing.assert_allclose([np.mean(np.array(rewards) == r) for r in (-1, 0, 4)], expected, atol=0.01)
+
+
+@pytest.mark.parametrize(("prior", "horizon"), [("GC", 40), ("vague", 40), ("U", 1500)])
+def test_lanes_do_not_change_a_bit(prior, horizon, monkeypatch):
+    def returns(lanes):
+        monkeypatch.setattr(bamcp.agent, "_LANES", lanes)
+        return brlbench.evaluate(BAMCP(simulations=12, depth=9), test="OGC", prior=prior, episodes=61, horizon=horizon).returns
+
+    assert returns(1).tolist() == returns(3).tolist() == returns(8).tolist() == returns(13).tolist()
