@@ -223,7 +223,9 @@ def test_the_finding_leaves_out_agents_over_budget(paper):
 
 def test_the_finding_counts_the_settings_that_an_agent_wins(paper):
     paper.summary["among_best"] = paper.summary["agent"] == "Greedy"
-    assert "Greedy is among the best in both settings" in finding(groups_of(paper))
+    assert finding(groups_of(paper)).endswith(
+        "Greedy is among the best in both settings. No bamcp agent is among the best in any."
+    )
     paper.summary.loc[paper.summary["prior"] == "U", "among_best"] = paper.summary["agent"] == "OPPS"
     assert "Greedy and OPPS are among the best in 1 of the 2 settings" in finding(groups_of(paper))
 

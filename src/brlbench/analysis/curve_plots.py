@@ -59,7 +59,10 @@ def draw_curves(ax: Axes, group: Group, curves: pd.DataFrame, looks: Looks, pane
             major_locator=MaxNLocator(5, steps=[1, 2, 5, 10], integer=True),
             major_formatter=EngFormatter(sep=""),
         )
-    if panel.measure == "models_per_step":
+    if shown.empty:
+        ax.set(xticks=[], yticks=[])
+        ax.text(0.5, 0.5, "not measured", transform=ax.transAxes, ha="center", color=INK, size=SMALL)
+    elif panel.measure == "models_per_step":
         _scale_for_models(ax, shown["mean"])
     elif (span := shown["mean"].max() - shown["mean"].min()) > 0:  # one wide band must not flatten the curves
         bottom, top = ax.get_ylim()
@@ -72,10 +75,8 @@ def draw_curves(ax: Axes, group: Group, curves: pd.DataFrame, looks: Looks, pane
 
 def _scale_for_models(ax: Axes, rates: pd.Series) -> None:
     """Samplers differ by orders of magnitude, and may stop altogether."""
-    if (positive := rates[rates > 0]).empty:
-        ax.set_yticks([])
-        ax.text(0.5, 0.7, "no models counted", transform=ax.transAxes, ha="center", color=INK, size=SMALL)
-    elif positive.max() > 30 * positive.min():
+    positive = rates[rates > 0]
+    if positive.max() > 30 * positive.min():
         floor = 10.0 ** math.floor(math.log10(max(positive.min(), positive.max() / 1e4)))
         ax.set_yscale("symlog", linthresh=floor, linscale=0.5)
         ax.yaxis.set_major_formatter("{x:g}")

@@ -20,9 +20,9 @@ def finding(main: list[Group]) -> str:
     if long_runs := [group for group in contests if group.first.curves]:
         by_total = _most_often(long_runs, _best_in_total)
         return f"In total reward, going by the intervals, {by_total}. In discounted score, {by_score}."
-    if all(group.accurate for group in contests):
-        return f"With the test distribution as the prior, {by_score}."
-    return f"In discounted score, {by_score}."
+    accurate = all(group.accurate for group in contests)
+    opening = "With the test distribution as the prior" if accurate else "In discounted score"
+    return f"{opening}, {by_score}.{_outclassed(contests)}"
 
 
 def verdict(group: Group) -> str:
@@ -118,7 +118,17 @@ def _most_often(groups: list[Group], best: Callable[[Group], list[str]]) -> str:
     settings = "setting" if entered == 1 else "settings"
     if entered < len(groups):
         settings += " that it ran in" if len(agents) == 1 else " that they ran in"
-    return f"{listing(agents)} {_are(agents)} among the best in {share} {settings}"
+    within = "" if all(group.rows["within_budget"].all() for group in groups) else " within budget"
+    return f"{listing(agents)} {_are(agents)} among the best{within} in {share} {settings}"
+
+
+def _outclassed(groups: list[Group]) -> str:
+    """A sentence on the families of agents that are beaten everywhere, if there are any."""
+    families = pd.concat(map(_tested, groups)).groupby("type", sort=False)
+    beaten = [
+        str(kind) for kind, rows in families if rows["agent"].nunique() > 1 and not rows["among_best"].any()
+    ]
+    return f" No {' or '.join(beaten)} agent is among the best in any." if beaten else ""
 
 
 def _few(rivals: list[str]) -> str:

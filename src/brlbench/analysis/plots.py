@@ -73,7 +73,7 @@ def prior_cost(
 ) -> None:
     """A prior-by-test heat map of what one agent loses to a wrong prior."""
     groups = _only(_select(results, experiment=experiment), lambda group: group.first.experiment)
-    _pick("agent", agent, {cell.agent: cell for cell in groups[0].cells})
+    _pick("agent", agent, {cell.agent: cell for group in groups for cell in group.cells})
     PriorCosts(groups, _pick("measure", measure, _MEASURES)).draw(ax, agent)
 
 

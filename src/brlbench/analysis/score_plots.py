@@ -96,7 +96,8 @@ class PriorCosts:
         ax.set_yticks(range(len(self.priors)), [label(prior, 28) for prior in self.priors])
         ax.set_ylim(len(self.priors) - 0.5, -0.5)
         ax.set_title(label(agent, 28), fontsize=SMALL + 1, y=1)
-        tidy(ax, "Test", "Prior")
+        scale = "" if changes.size <= _MOST_NUMBERS else f" (darkest: a change of {estimate(self._limit)})"
+        tidy(ax, f"Test{scale}", "Prior")
         ax.tick_params(length=0)
         ax.tick_params(axis="x", labelrotation=90 if len(self.tests) > 4 else 0)
         ax.spines[:].set_visible(False)

@@ -89,7 +89,7 @@ def search_table(results: Results, cells: list[Cell], title: str) -> Table:
     names = [AGENT, "Rank", CANDIDATE, "Mean return", "Pulls"]
     return Table(
         title,
-        "The winner of each search, and its runners-up.",
+        "The winner of each search and its runners-up. Those dropped early rank lower, whatever their mean.",
         dict(zip(names, map(list, zip(*rows, strict=True)), strict=True)),
         [bool(agent) for agent, *_ in rows],
         ["A pull is an episode on an MDP drawn from the prior. Selection flatters a winner's mean."],
