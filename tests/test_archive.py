@@ -72,7 +72,7 @@ def test_a_missing_or_edited_cell_is_named_and_never_summarised(copy):
         file[f"cells/{second}/discounted_return"][0] += 1
     damage = "\n".join(Archive(copy).damage())
     assert f"{first} is missing" in damage
-    assert f"{second} does not match" in damage
+    assert f"{second} is damaged" in damage
     with pytest.raises(Error, match=first):
         _ = brlbench.load(copy).summary
 

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,9 +7,9 @@ from plain import random_problem
 
 import brlbench
 from brlbench.agents import BAMCP, PSRL, Formula, Random
-from brlbench.analysis.comparisons import compare, holm
-from brlbench.engine.estimate import adjust, half_width
-from brlbench.engine.outcomes import measure
+from brlbench.analysis.comparisons import Sample, compare, holm
+from brlbench.engine.estimate import adjust, half_width, slope_variance
+from brlbench.engine.outcomes import measure, take
 from brlbench.engine.pool import draw_block
 from brlbench.engine.setting import Setting
 from brlbench.mdp.domains import distribution, prior_for
@@ -77,28 +79,37 @@ def test_pairs_use_the_episodes_that_both_ran():
     from scipy.stats import ttest_rel
 
     a, b = np.random.default_rng(0).normal(size=(2, 80))
-    table = compare({"a": pd.Series(a), "b": pd.Series(b[:70]), "same": pd.Series(a)})
+    table = compare({name: Sample(pd.Series(x), 0) for name, x in (("a", a), ("b", b[:70]), ("same", a))})
     assert table["episodes"].tolist() == [70, 80, 70]
     assert table["p_value"].tolist()[:2] == [pytest.approx(ttest_rel(a[:70], b[:70]).pvalue), 1]
 
 
-@pytest.mark.parametrize("studies", [60, pytest.param(1000, marks=pytest.mark.slow)])
-def test_thirty_equal_agents_rarely_differ(studies):
+def test_slope_variance_is_the_jackknife_of_the_slopes():
+    rng = np.random.default_rng(0)
+    controls, returns, expected = rng.exponential(size=(30, 2)), rng.normal(size=30), 0
+    for own in (0, 1):
+        x, y = np.c_[controls[1 - own :: 2], np.ones(15)], returns[1 - own :: 2]
+        moves = [np.linalg.lstsq(np.delete(x, i, 0), np.delete(y, i))[0] - np.linalg.lstsq(x, y)[0] for i in range(15)]
+        expected += ((np.array(moves)[:, :2] @ controls[own::2].mean(axis=0) / 2) ** 2).sum()
+    assert slope_variance(returns, controls) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("studies", "episodes"), [(100, 30), *(pytest.param(*size, marks=pytest.mark.slow) for size in [(1000, 30), (1000, 100), (200, 500)])]
+)
+def test_thirty_equal_agents_rarely_differ(studies, episodes):
     """The same agent, on the same MDPs, with 30 different random streams."""
-    episodes, runs = 100, []
-    pool = {}
+    pool = cache(lambda number: draw_block(Setting(GC, GC, 0, 0.95, 60), number))
+    runs = [
+        measure(Formula(formula="Qmean"), Setting(GC, GC, seed, 0.95, 60), range(studies * episodes), lambda _, n: pool(n))
+        for seed in range(30)
+    ]
 
-    def shared_pool(setting, number):
-        if number not in pool:
-            pool[number] = draw_block(Setting(GC, GC, 0, 0.95, 60), number)
-        return pool[number]
+    def sample(run, study):
+        part = take(run, slice(study * episodes, (study + 1) * episodes))
+        return Sample.of(part | {"adjusted_return": adjust(part["discounted_return"], part["controls"])})
 
-    for seed in range(30):
-        run = measure(Formula(formula="Qmean"), Setting(GC, GC, seed, 0.95, 60), range(studies * episodes), shared_pool)
-        runs.append((run["discounted_return"].reshape(studies, -1), run["controls"].reshape(studies, -1, 2)))
-    errors = sum(
-        (compare({str(i): pd.Series(adjust(r[study], c[study])) for i, (r, c) in enumerate(runs)})["p_holm"] < 0.05).any()
-        for study in range(studies)
-    )
+    tables = (compare({str(i): sample(run, study) for i, run in enumerate(runs)}) for study in range(studies))
+    errors = sum((table["p_holm"] < 0.05).any() for table in tables)
     print(f"family-wise error: {errors} of {studies}")
     assert errors <= 0.05 * studies + 2 * np.sqrt(0.05 * 0.95 * studies)

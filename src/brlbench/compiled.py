@@ -1,31 +1,30 @@
 """Functions for the methods of a `brlbench.CompiledAgent` to call. See docs/extending.md."""
 
-import numba
 import numpy as np
 
 from brlbench.mdp import mean_model as _mean_model
 from brlbench.mdp import streams, tableau
 from brlbench.mdp.distribution import Distribution
 from brlbench.mdp.exact import solve_rows
-from brlbench.mdp.jit import Array
+from brlbench.mdp.jit import Array, allocating
 from brlbench.mdp.mean_model import MeanModel
 
 __all__ = ["action_values", "argmax", "integer", "learn", "mean_model", "restart", "solve", "uniform"]
 
 
-@numba.njit
+@allocating
 def uniform(rng: Array) -> float:
     """A random number strictly between 0 and 1."""
     return streams.uniform(rng)
 
 
-@numba.njit
+@allocating
 def integer(rng: Array, n: int) -> int:
     """A random integer from 0 to n − 1."""
     return streams.integer(rng, n)
 
 
-@numba.njit
+@allocating
 def argmax(values: Array, rng: Array) -> int:
     """The index of the highest value, with ties up to rounding broken at random."""
     return streams.argmax(values, rng)
@@ -36,19 +35,19 @@ def mean_model(prior: Distribution, discount: float) -> MeanModel:
     return _mean_model.mean_model(prior.counts, prior.rewards, discount)
 
 
-@numba.njit
+@allocating
 def restart(model: MeanModel) -> None:
     """Go back to the prior, and solve its mean model."""
     _mean_model.restart(model)
 
 
-@numba.njit
+@allocating
 def learn(model: MeanModel, state: int, action: int, next_state: int) -> None:
     """Count a transition, and bring the solution up to date."""
     _mean_model.learn(model, state, action, next_state)
 
 
-@numba.njit
+@allocating
 def action_values(model: MeanModel, state: int) -> Array:
     """The optimal Q of each action."""
     q = np.empty(model.solver.actions)
@@ -56,7 +55,7 @@ def action_values(model: MeanModel, state: int) -> Array:
     return q
 
 
-@numba.njit
+@allocating
 def solve(model: MeanModel, transitions: Array, rewards: Array) -> Array:
     """The optimal Q[state, action] of any MDP of the model's shape. `learn` needs a `restart` after this."""
     if transitions.shape != model.belief.counts.shape or rewards.shape != transitions.shape:

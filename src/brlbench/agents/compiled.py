@@ -4,14 +4,13 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
-import numba
 import numpy as np
 
 from brlbench.agents.base import Agent, Learner
 from brlbench.errors import Error
 from brlbench.mdp.distribution import Distribution
 from brlbench.mdp.exact import check_discount
-from brlbench.mdp.jit import Array, Kernel, bind, entry, inline
+from brlbench.mdp.jit import Array, Kernel, allocating, bind, entry, inline
 
 
 class Kernels(NamedTuple):
@@ -92,9 +91,8 @@ def _observe_one(memory: Any, states: Array, actions: Array, next_states: Array,
 def _single_lane(reset: Kernel, act: Kernel, observe: Kernel) -> Kernels:
     methods = {"reset": reset, "act": act, "observe": observe}
     built_in = all(method.__module__.startswith("brlbench.") for method in methods.values())
-    # A user's kernels may allocate. They are never cached, for we cannot see all that they depend on.
-    jit = inline if built_in else numba.njit(forceinline=True, error_model="numpy")
-    compiled = {name: jit(getattr(method, "py_func", method)) for name, method in methods.items()}
+    # A user's kernels are never cached, for we cannot see all that they depend on.
+    compiled = {name: (inline if built_in else allocating)(method) for name, method in methods.items()}
     label = act.__qualname__.split(".")[0] if built_in else f"user{id(act)}"
     adapted = [inline(bind(one, label, **compiled)) for one in (_reset_one, _act_one, _observe_one)]
     return Kernels(adapted[0], adapted[1], adapted[2], label, cached=built_in)

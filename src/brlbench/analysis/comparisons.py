@@ -1,12 +1,14 @@
 """Paired comparisons of the agents that met the same MDPs."""
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from brlbench.engine.estimate import half_width
+from brlbench.engine.estimate import coverage_factor, slope_variance
+from brlbench.engine.outcomes import Outcomes
 from brlbench.mdp.jit import Array
 
 GROUP = ["experiment", "test", "prior"]
@@ -15,23 +17,35 @@ SIGNIFICANCE = 0.05
 _ROUNDING = 1e-9
 
 
-def compare(returns: dict[str, pd.Series]) -> pd.DataFrame:
-    """A paired t-test for each pair of agents, on the episodes that both ran. Series are indexed by episode."""
-    rows = [(a, b, *_paired(returns[a], returns[b])) for a, b in combinations(returns, 2)]
+class Sample(NamedTuple):
+    returns: pd.Series  # adjusted, by episode
+    slope_variance: float
+
+    @classmethod
+    def of(cls, outcomes: Outcomes) -> "Sample":
+        variance = slope_variance(outcomes["discounted_return"], outcomes["controls"])
+        return cls(pd.Series(outcomes["adjusted_return"], outcomes["episode"]), variance)
+
+
+def compare(samples: dict[str, Sample]) -> pd.DataFrame:
+    """A paired t-test for each pair of agents, on the episodes that both ran."""
+    rows = [(a, b, *_paired(samples[a], samples[b])) for a, b in combinations(samples, 2)]
     table = pd.DataFrame(rows, columns=COLUMNS[:-1])
     return table.assign(p_holm=holm(table["p_value"].to_numpy(float)))
 
 
-def _paired(a: pd.Series, b: pd.Series) -> tuple[int, float, float, float]:
+def _paired(first: Sample, second: Sample) -> tuple[int, float, float, float]:
+    a, b = first.returns, second.returns
     if not a.index.equals(b.index):
         a, b = a.align(b, join="inner")
     differences, n = a.to_numpy() - b.to_numpy(), len(a)
     mean = differences.mean() if n else np.nan
     if n < 2:
         return n, mean, np.nan, np.nan
-    error = max(differences.std(ddof=1) / np.sqrt(n), _ROUNDING * abs(a.to_numpy().mean()), np.finfo(float).tiny)
-    with np.errstate(over="ignore"):
-        return n, mean, half_width(differences), 2 * stdtr(n - 1, -abs(mean) / error)
+    slopes = first.slope_variance + second.slope_variance if differences.any() else 0
+    error = np.sqrt(differences.var(ddof=1) / n + slopes)
+    rounding = max(_ROUNDING * abs(a.to_numpy().mean()), 1e-100)
+    return n, mean, coverage_factor(n) * error, 2 * stdtr(n - 1, -abs(mean) / max(error, rounding))
 
 
 def holm(p_values: Array) -> Array:
@@ -44,7 +58,7 @@ def holm(p_values: Array) -> Array:
 
 def among_the_best(summary: pd.DataFrame, comparisons: pd.DataFrame) -> pd.Series:
     """Whether each cell is within its budgets and not significantly worse than the best such cell of its group."""
-    ranked = summary[summary["within_budget"] & summary["adjusted_mean"].notna()]
+    ranked = summary[summary["within_budget"] & (summary["episodes"] > 1)]
     best = ranked.loc[ranked.groupby(GROUP)["adjusted_mean"].idxmax(), [*GROUP, "agent"]]
     significant = comparisons[comparisons["p_holm"] < SIGNIFICANCE]
     a_wins = significant["difference"] > 0

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from brlbench.agents.base import Agent
-from brlbench.analysis.comparisons import COLUMNS, GROUP, among_the_best, compare
+from brlbench.analysis.comparisons import COLUMNS, GROUP, Sample, among_the_best, compare
 from brlbench.engine.estimate import adjust, half_width
 from brlbench.engine.loop import Run, returns
 from brlbench.engine.pool import block_number, draw_block, select
@@ -121,7 +121,7 @@ class Results:
     def _adjusted(self, cell: Cell) -> Episodes | None:
         if episodes := self._archive.episodes(cell):
             outcomes = episodes.outcomes
-            outcomes["adjusted_return"] = adjust(outcomes["discounted_return"], outcomes.pop("controls"))
+            outcomes["adjusted_return"] = adjust(outcomes["discounted_return"], outcomes["controls"])
         return episodes
 
     @cached_property
@@ -134,7 +134,7 @@ class Results:
                 episodes = self._adjusted(cell)
                 rows.append(self._summarise(cell, episodes))
                 if episodes:
-                    adjusted[cell.agent] = pd.Series(episodes.outcomes["adjusted_return"], episodes.outcomes["episode"])
+                    adjusted[cell.agent] = Sample.of(episodes.outcomes)
             pairs.append(compare(adjusted).assign(**dict(zip(GROUP, names, strict=True))))
         summary, comparisons = pd.DataFrame(rows), _stack(pairs, [*GROUP, *COLUMNS])
         return summary.assign(among_best=among_the_best(summary, comparisons)), comparisons

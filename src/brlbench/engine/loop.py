@@ -2,7 +2,6 @@
 
 import copy
 import operator
-import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ from brlbench.agents.compiled import CompiledAgent, Kernels
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error
 from brlbench.mdp import streams
-from brlbench.mdp.jit import Array, Kernel, bind, entry, inline
+from brlbench.mdp.jit import Array, Kernel, Stopwatch, bind, entry, inline
 from brlbench.mdp.streams import fraction, number, weighted
 
 
@@ -125,7 +124,7 @@ class Run:
 
     def __init__(self, agent: Agent, setting: Setting, episodes: range, mdps: Array, phase: str = "online"):
         self.agent, self.setting, self.episodes = agent, setting, episodes
-        self.step, self.seconds = 0, 0.0
+        self.step, self.clock = 0, Stopwatch()
         self._lanes, self._phase = min(lanes_of(agent, setting), len(episodes)), phase
         self._below = np.cumsum(mdps, axis=3)
         self._below /= self._below[..., -1:]
@@ -135,13 +134,12 @@ class Run:
             with self._blame(self.tape):
                 self._loop = _compiled_loop(agent._kernels())
                 self._memory = agent._allocate_lanes(setting.prior, setting.planning_discount, self._lanes)
-                self._loop(self._memory, self.tape, 0, 0, True)  # compiles, off the clock
+                self._loop(self._memory, self.tape, 0, 0, True)  # loads the loop, and Numba's view of its arguments
 
     def advance(self, to: int) -> None:
-        started = time.thread_time()
-        with self._blame(self.tape):
+        with self._blame(self.tape), self.clock.running():
             self._loop(self._memory, self.tape, self.step, to, True)
-        self.step, self.seconds = to, self.seconds + time.thread_time() - started
+        self.step = to
 
     def test_frozen(self, steps: int) -> Tape:
         """Let a copy of the agent act from the start, on streams of its own, without learning."""
@@ -192,7 +190,9 @@ def describe_exception(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [f for f in frames if not any(part in f.filename for part in ("site-packages", "<", _PACKAGE))]
     where = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
-    return f"{type(error).__name__}: {error}{where}"
+    # Numba goes on to list every caller, down to ours.
+    message = str(error).split("During: Pass")[0].replace("Failed in nopython mode pipeline (step: nopython frontend)\n", "")
+    return f"{type(error).__name__}: {message.strip()}{where}"
 
 
 _PACKAGE = str(Path(__file__).parents[1])

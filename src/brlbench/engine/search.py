@@ -3,7 +3,6 @@
 A search is a generator that fills in a tally, and yields whenever that tally could be saved and resumed.
 """
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from math import ceil, log, log2, sqrt
@@ -17,7 +16,7 @@ from brlbench.engine.pool import block_size, split
 from brlbench.engine.setting import Protocol, Setting, Tuning
 from brlbench.mdp import streams
 from brlbench.mdp.distribution import Distribution
-from brlbench.mdp.jit import Array, entry
+from brlbench.mdp.jit import Array, Stopwatch, entry
 
 _UCB1_SCALE = 3.3  # of the range of returns: the paper's 660 on the chains
 _STEPS_PER_TASK = 256 * 1024
@@ -59,13 +58,11 @@ class Search:
         agent, setting, parts, seconds = self.candidates[candidate], self.setting, [], 0.0
         for batch in split(episodes, min(batch_size(agent, setting), block_size(setting.prior))):
             keys = streams.keys(streams.root(setting.seed, "mdp", phase), batch)
-            setting.prior._draw(keys[:0])  # compiles, off the clock
-            started = time.thread_time()
-            mdps = setting.prior._draw(keys)
-            seconds += time.thread_time() - started
+            with (drawing := Stopwatch()).running():
+                mdps = setting.prior._draw(keys)
             run = Run(agent, setting, batch, mdps, phase)
             run.advance(setting.horizon)
-            seconds += run.seconds
+            seconds += drawing.seconds + run.clock.seconds
             parts.append(returns(run.tape, setting.prior.rewards, setting.discount, [setting.horizon])[:, 0])
         return np.concatenate(parts), seconds
 

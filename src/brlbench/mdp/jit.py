@@ -1,12 +1,14 @@
 """How kernels are compiled and cached.
 
-Kernels never allocate, so they run without Numba's reference counting, whose atomic operations on every
+Our kernels never allocate, so they run without Numba's reference counting, whose atomic operations on every
 array of a state tuple would cost more than the arithmetic. Nothing uses `fastmath`: it changes bits.
 """
 
 import fcntl
 import hashlib
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -15,6 +17,7 @@ from unittest.mock import patch
 
 import numba
 from llvmlite import binding
+from numba.core import event
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
@@ -32,6 +35,11 @@ def inline(function: Kernel) -> Kernel:
 def kernel(function: Kernel) -> Kernel:
     """A kernel that is large or seldom run, so better called than copied. Only other kernels can call it."""
     return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def allocating(function: Kernel) -> Kernel:
+    """A kernel that may allocate, as users' kernels do, even when its caller does not."""
+    return numba.njit(getattr(function, "py_func", function), forceinline=True, error_model="numpy", _nrt=True)
 
 
 def entry(function: Kernel, *, cached: bool = True) -> Kernel:
@@ -63,6 +71,28 @@ def bind(template: Any, label: str, /, **names: Any) -> Kernel:
     copy = FunctionType(template.__code__, template.__globals__ | names)
     copy.__qualname__ = f"{template.__qualname__}_{label}"
     return copy
+
+
+class Stopwatch(event.Listener):
+    """Adds up this thread's core time within `running`, less any that Numba spends compiling or loading."""
+
+    def __init__(self) -> None:
+        self.seconds, self._pauses = 0.0, 0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with event.install_listener("numba:compiler_lock", self):
+            self.seconds -= time.thread_time()
+            yield
+            self.seconds += time.thread_time()
+
+    def on_start(self, _: Any) -> None:
+        self.seconds += 0 if self._pauses else time.thread_time()
+        self._pauses += 1
+
+    def on_end(self, _: Any) -> None:
+        self._pauses -= 1
+        self.seconds -= 0 if self._pauses else time.thread_time()
 
 
 @cache

@@ -13,7 +13,6 @@ import time
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import IO
 
 from brlbench.engine.outcomes import take
 from brlbench.errors import Error
@@ -33,7 +32,6 @@ from brlbench.study.plan import Cell, Plan
 
 _SHARD_SECONDS = 600.0
 _SERIAL_SHARD_SECONDS = 60.0  # without MPI, cores are filled by running several shards
-_held_locks: list[IO[str]] = []
 
 
 def prepare(study: Path, out: Path, shard_seconds: float | None = None) -> None:
@@ -77,13 +75,12 @@ def open_run(study: Path, out: Path) -> tuple[Plan, dict[str, Cost], Workspace]:
 def _lock(folder: Path) -> None:
     """The kernel frees this lock when the process ends, however it ends."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = (folder / "driver.lock").open("a")
+    lock = os.open(folder / "driver.lock", os.O_WRONLY | os.O_CREAT, 0o666)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        lock.close()
+        os.close(lock)
         raise Error(f"another run is already using {folder.parent}; wait for it, or stop it") from None
-    _held_locks.append(lock)
 
 
 def _cancel_leftover_jobs(folder: Path) -> None:

@@ -104,7 +104,7 @@ def get(file: h5py.File, name: str) -> dict[str, Any]:
         raise
     except (OSError, KeyError, RuntimeError, TypeError, ValueError):  # how h5py reports a broken structure
         pass
-    raise Damaged(f"{name} does not match its checksum")
+    raise Damaged(f"{name} is damaged: it does not match its checksum")
 
 
 def checksum(arrays: Mapping[str, Any]) -> str:
