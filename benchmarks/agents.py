@@ -45,7 +45,10 @@ WORK = [
     *(bamcp(k, 90, test, 16) for k in (100, 500) for test in CHAINS),
     *(bamcp(100, 50, "Grid", 16, prior) for prior in ("accurate", "flat")),
     *(formula("Qmean", "X0", ["QMean"], test) for test in CHAINS),
-    *(formula("Qmean + Quniform + Qself", "X0 X1 ADD2 X2 ADD2", ["QMean", "QUniform", "QSelf"], test) for test in CHAINS),
+    *(
+        formula("Qmean + Quniform + Qself", "X0 X1 ADD2 X2 ADD2", ["QMean", "QUniform", "QSelf"], test)
+        for test in CHAINS
+    ),
     Work(f"opps F3, {PULLS} pulls of UCB1 (time a pull)", OPPS(max_length=3), [], "GC", PULLS),
     Work("egreedy, ε = 0", EGreedy(), ["EGreedyAgent", "--epsilon", "0"], "Grid", 128),
     Work("beb, β = 0.5", BEB(beta=0.5), ["BEBAgent", "--beta", "0.5"], "Grid", 32),
@@ -96,7 +99,9 @@ def main():
     print("| --- | --- | ---: |" + " ---: | ---: |" * bool(options.bbrl))
     for work in (work for work in WORK if options.only in work.label):
         ours(work, 0)  # compiles
-        times = [(ours(work, seed), theirs(work, options.bbrl) if options.bbrl else 0) for seed in range(options.rounds)]
+        times = [
+            (ours(work, seed), theirs(work, options.bbrl) if options.bbrl else 0) for seed in range(options.rounds)
+        ]
         our, their = (1000 * median(column) for column in zip(*times, strict=True))
         versus = f" {their:,.1f} | {their / our:,.0f}× |" if options.bbrl else ""
         print(f"| {work.label} | {work.test}, {work.prior} | {our:.3g} |{versus}", flush=True)

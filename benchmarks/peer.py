@@ -33,9 +33,9 @@ class Peer:
         )
         started = os.times().children_user
         self._run(
-            f"--offline_learning --agent OPPSDSAgent --n_draws {pulls} --c 660 --formula_set --formula_set_file formulas "
-            f"--variables 3 QMean QUniform QSelf --discount_factor 0.95 --horizon_limit {horizon} "
-            f"{self._distribution(prior)} --output agent"
+            f"--offline_learning --agent OPPSDSAgent --n_draws {pulls} --c 660 --formula_set "
+            f"--formula_set_file formulas --variables 3 QMean QUniform QSelf --discount_factor 0.95 "
+            f"--horizon_limit {horizon} {self._distribution(prior)} --output agent"
         )
         return (os.times().children_user - started) / pulls
 

@@ -43,12 +43,17 @@ def default(field):
 
 
 def section(title, model):
-    rows = [[f"`{field.alias or name}`", default(field), field.description] for name, field in model.model_fields.items()]
+    rows = [
+        [f"`{field.alias or name}`", default(field), field.description] for name, field in model.model_fields.items()
+    ]
     return [title, model.__doc__, *([table(["Key", "Default", "Meaning"], rows)] if rows else [])]
 
 
 def reference():
-    problems = [[f"`{name}`", distribution(name).states, distribution(name).actions, about] for name, (about, _) in DOMAINS.items()]
+    problems = [
+        [f"`{name}`", distribution(name).states, distribution(name).actions, about]
+        for name, (about, _) in DOMAINS.items()
+    ]
     problems += [[f"`{name}`", "", "", about] for name, about in RELATIVE_PRIORS.items()]
     parts = [
         "# Reference",
@@ -60,7 +65,11 @@ def reference():
         *section("### An entry of `distributions`: derived", Derived),
         *section("### An entry of `distributions`: a maze", Maze),
         "## Agents",
-        *(part for name, cls in BUILT_IN.items() for part in section(f"### `{name}` (`brlbench.agents.{cls.__name__}`)", cls)),
+        *(
+            part
+            for name, cls in BUILT_IN.items()
+            for part in section(f"### `{name}` (`brlbench.agents.{cls.__name__}`)", cls)
+        ),
         "## Distributions",
         table(["Name", "States", "Actions", "What it is"], problems),
         "## Limits",

@@ -15,7 +15,7 @@ learner = PSRL(period=50).start(prior, 0.99, np.random.default_rng(1))
 
 successes = []
 state, _ = lake.reset(seed=1)
-while len(successes) < 1000:
+while len(successes) < 3000:
     action = learner.act(state)
     next_state, reward, ended, _, _ = lake.step(action)
     learner.observe(state, action, next_state)

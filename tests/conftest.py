@@ -14,7 +14,9 @@ from brlbench.pipeline.prepare import prepare
 from brlbench.pipeline.world import World
 from brlbench.storage.records import this_machine
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
@@ -31,7 +33,12 @@ def write_study(folder, text, files=None):
 def command(*words, cwd, program="brlbench", check=True, env=None):
     """Run an installed program as a user would."""
     done = subprocess.run(
-        [BIN / program, *map(str, words)], cwd=cwd, capture_output=True, text=True, timeout=500, env=os.environ | (env or {})
+        [BIN / program, *map(str, words)],
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=500,
+        env=os.environ | (env or {}),
     )
     assert (done.returncode == 0) == check, done.stdout + done.stderr
     assert "Traceback" not in done.stderr

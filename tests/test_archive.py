@@ -34,7 +34,11 @@ def test_format_1_opens_whole():
     assert (len(results.episodes), len(results.comparisons)) == (16 * 20, 15 * 14 // 2)
     assert set(results.curves["measure"]) == {"cumulative_reward", "agent_seconds", "models_per_step", "frozen_return"}
     opps = results.summary.set_index("type").loc["opps"]
-    assert results.agent(opps["cell"]).formula == json.loads(opps["chosen"])["formula"] == results.candidates(opps["cell"])["formula"][0]
+    assert (
+        results.agent(opps["cell"]).formula
+        == json.loads(opps["chosen"])["formula"]
+        == results.candidates(opps["cell"])["formula"][0]
+    )
 
 
 def test_results_have_not_changed_without_a_new_revision():
@@ -106,7 +110,10 @@ def test_replays_are_compared_and_no_archived_code_runs(archive_of, tmp_path):
 
 def test_a_study_with_files_outside_its_folder_is_restored(archive_of, tmp_path):
     (tmp_path / "maze.txt").write_text("S.G")
-    text = f"{{tests: m, priors: flat, episodes: 2, distributions: {{m: {{file: {tmp_path}/maze.txt}}}}, agents: '../a.py:Fixed'}}"
+    text = f"""
+        {{tests: m, priors: flat, episodes: 2, agents: '../a.py:Fixed',
+         distributions: {{m: {{file: {tmp_path}/maze.txt}}}}}}
+    """
     archive = Archive(archive_of(text, {"../a.py": AGENT}))
     (tmp_path / "maze.txt").unlink()
     study = restore(archive, tmp_path / "later")[0]

@@ -24,7 +24,9 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:python|yaml)")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "(?:python|yaml)")], ids=lambda page: page.name
+)
 def test_examples_run(page, smoke, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "results/smoke").mkdir(parents=True)
@@ -58,5 +60,8 @@ def test_generated_files_are_current():
 
 @pytest.mark.parametrize("module", ["", ".agents", ".compiled", ".plots", ".theory"])
 def test_every_exported_name_is_documented(module):
-    text, exports = "".join(page.read_text(encoding="utf-8") for page in PAGES), importlib.import_module(f"brlbench{module}")
+    text, exports = (
+        "".join(page.read_text(encoding="utf-8") for page in PAGES),
+        importlib.import_module(f"brlbench{module}"),
+    )
     assert [name for name in exports.__all__ if not re.search(rf"[`.]{getattr(exports, name).__name__}\b", text)] == []

@@ -47,7 +47,11 @@ def test_the_chains_run_for_238_steps():
 @pytest.mark.parametrize("counts", [[1, 5, 0, 2.5], [0.3, 0.02, 0, 0.5], [40, 1e-3, 0, 7]])
 def test_drawn_rows_have_the_moments_of_a_dirichlet(counts):
     counts, n = np.array(counts, float), 40_000
-    rows = Distribution(np.tile(counts, (4, 1, 1)), 0)._draw(np.arange(n // 4, dtype=np.uint64) << np.uint64(40)).reshape(n, 4)
+    rows = (
+        Distribution(np.tile(counts, (4, 1, 1)), 0)
+        ._draw(np.arange(n // 4, dtype=np.uint64) << np.uint64(40))
+        .reshape(n, 4)
+    )
     mean = counts / counts.sum()
     second = counts * (counts + 1) / (counts.sum() * (counts.sum() + 1))
     for drawn, expected in ((rows, mean), (rows**2, second)):

@@ -44,7 +44,10 @@ AGENTS += [BEB(beta=1), BFS3(trajectories=4, branching=2, depth=3)]
 
 @pytest.mark.parametrize("agent", AGENTS, ids=repr)
 def test_an_episode_owes_nothing_to_its_batch_or_to_curves(agent):
-    whole, part = run(agent, range(1015, 1035)), run(agent, range(1022, 1027), Curves(points=7, tests=3, test_steps=20))
+    whole, part = (
+        run(agent, range(1015, 1035)),
+        run(agent, range(1022, 1027), Curves(points=7, tests=3, test_steps=20)),
+    )
     for name in ("discounted_return", "total_reward", "controls", "optimal_value"):
         assert whole[name][7:12].tolist() == part[name].tolist()
     assert part["curve_reward"][:, -1].tolist() == part["total_reward"].tolist()
@@ -72,7 +75,10 @@ def test_frozen_tests_are_off_the_agents_clock():
 
 def test_agents_that_choose_alike_share_their_luck():
     alone = brlbench.Distribution(GC.counts[:, :1], GC.rewards[:, :1])
-    assert run(Random(), range(9), test=alone)["total_reward"].tolist() == run(PSRL(), range(9), test=alone)["total_reward"].tolist()
+    assert (
+        run(Random(), range(9), test=alone)["total_reward"].tolist()
+        == run(PSRL(), range(9), test=alone)["total_reward"].tolist()
+    )
 
 
 def test_start_probabilities_and_undiscounted_optimal_values():

@@ -95,13 +95,16 @@ def test_slope_variance_is_the_jackknife_of_the_slopes():
 
 
 @pytest.mark.parametrize(
-    ("studies", "episodes"), [(100, 30), *(pytest.param(*size, marks=pytest.mark.slow) for size in [(1000, 30), (1000, 100), (200, 500)])]
+    ("studies", "episodes"),
+    [(100, 30), *(pytest.param(*size, marks=pytest.mark.slow) for size in [(1000, 30), (1000, 100), (200, 500)])],
 )
 def test_thirty_equal_agents_rarely_differ(studies, episodes):
     """The same agent, on the same MDPs, with 30 different random streams."""
     pool = cache(lambda number: draw_block(Setting(GC, GC, 0, 0.95, 60), number))
     runs = [
-        measure(Formula(formula="Qmean"), Setting(GC, GC, seed, 0.95, 60), range(studies * episodes), lambda _, n: pool(n))
+        measure(
+            Formula(formula="Qmean"), Setting(GC, GC, seed, 0.95, 60), range(studies * episodes), lambda _, n: pool(n)
+        )
         for seed in range(30)
     ]
 

@@ -117,7 +117,9 @@ def test_a_list_parameter_is_no_grid_and_edits_change_only_that_agents_key(tmp_p
     text = "{tests: GC, agents: [random, {type: 'mine.py:Fixed', action: [0, 1], weights: [1, 2], files: notes.txt}]}"
 
     def keys(agent, notes):
-        return [cell.key for cell in read_study(write_study(tmp_path, text, {"mine.py": agent, "notes.txt": notes})).cells]
+        return [
+            cell.key for cell in read_study(write_study(tmp_path, text, {"mine.py": agent, "notes.txt": notes})).cells
+        ]
 
     first = keys(AGENT, "a")
     assert len(first) == 3
@@ -127,7 +129,12 @@ def test_a_list_parameter_is_no_grid_and_edits_change_only_that_agents_key(tmp_p
 
 @pytest.mark.parametrize(
     ("code", "message"),
-    [("1 +", "SyntaxError"), ("import nowhere", r"nowhere.*mine.py, line 1"), ("class Fixd: pass", "did you mean 'Fixd'"), ("Fixed = 1", "subclass")],
+    [
+        ("1 +", "SyntaxError"),
+        ("import nowhere", r"nowhere.*mine.py, line 1"),
+        ("class Fixd: pass", "did you mean 'Fixd'"),
+        ("Fixed = 1", "subclass"),
+    ],
 )
 def test_an_agent_that_cannot_be_loaded_says_why(tmp_path, code, message):
     with pytest.raises(Error, match=message):
@@ -136,7 +143,8 @@ def test_an_agent_that_cannot_be_loaded_says_why(tmp_path, code, message):
 
 def test_an_agent_from_a_package_is_tuned_and_replayed_only_with_its_class(archive_of):
     path = archive_of(
-        "{tests: chain, priors: vague, episodes: 3, agents: {type: 'lab.fixed:Fixed', action: {tune: [1, 0]}}, tuning: {pulls: 4}}",
+        "{tests: chain, priors: vague, episodes: 3, tuning: {pulls: 4},"
+        " agents: {type: 'lab.fixed:Fixed', action: {tune: [1, 0]}}}",
         {"lab/__init__.py": "", "lab/fixed.py": AGENT},
     )
     from lab.fixed import Fixed

@@ -90,6 +90,8 @@ def test_rollouts_are_epsilon_greedy_with_even_ties(epsilon):
 def test_lanes_do_not_change_a_bit(prior, horizon, monkeypatch):
     def returns(lanes):
         monkeypatch.setattr(bamcp.agent, "_LANES", lanes)
-        return brlbench.evaluate(BAMCP(simulations=12, depth=9), test="OGC", prior=prior, episodes=61, horizon=horizon).returns
+        return brlbench.evaluate(
+            BAMCP(simulations=12, depth=9), test="OGC", prior=prior, episodes=61, horizon=horizon
+        ).returns
 
     assert returns(1).tolist() == returns(3).tolist() == returns(8).tolist() == returns(13).tolist()

@@ -19,7 +19,10 @@ ROWS = list(csv.DictReader((Path(__file__).parent / "independent.csv").read_text
 
 
 def case(row):
-    costly = any(text in row["agent"] for text in ("simulations: 100", "simulations: 500", "bfs3")) and row["source"] != "BBRL"
+    costly = (
+        any(text in row["agent"] for text in ("simulations: 100", "simulations: 500", "bfs3"))
+        and row["source"] != "BBRL"
+    )
     return pytest.param(row, id=f"{row['test']}-{row['prior']}-{row['agent']}", marks=[pytest.mark.slow] * costly)
 
 
@@ -34,6 +37,8 @@ def test_scores_agree(row):
     while not len(values) or half_width(values) > max(width, 0.005 * value):
         parts.append(measure(agent, setting, range(len(values), max(100, len(values) * 3 // 2)), draw_block))
         run = join(parts)
-        values = adjust(run["discounted_return"], run["controls"]) if row["measure"] == "return" else run["total_reward"]
+        values = (
+            adjust(run["discounted_return"], run["controls"]) if row["measure"] == "return" else run["total_reward"]
+        )
     print(f"{values.mean():.3f} ± {half_width(values):.3f} against {value} ± {width}")
     assert abs(values.mean() - value) <= 2 * hypot(width, half_width(values))

@@ -180,11 +180,7 @@ def test_latex_tables_compile(hostile, tmp_path):
 @needs_latex
 def test_latex_takes_any_character_and_a_long_table(tmp_path):
     characters = "".join(map(chr, [*range(0x250), *range(0x370, 0x460), *range(0x2000, 0x2300), 0x1F600]))
-    cells = [characters[start : start + 15] for start in range(0, len(characters), 15)] + [
-        "[x]",
-        "*",
-        "w" * 5000,
-    ]
+    cells = [characters[start : start + 15] for start in range(0, len(characters), 15)] + ["[x]", "*", "w" * 5000]
     table = Table("%", "#", {"Agent": cells}, [number % 2 == 0 for number in range(len(cells))])
     (tmp_path / "table.tex").write_text(latex(table), encoding="ascii")
     (tmp_path / "all.tex").write_text(document(["table"]))
@@ -201,13 +197,7 @@ def test_only_the_marks_that_appear_are_explained(paper):
     edit(paper, "Random", complete=False, compiled=False)
     edit(paper, "BAMCP", cpu="another")
     table = first_table(paper)
-    assert column(table, "") | {"OPPS": ""} == {
-        "OPPS": "",
-        "Greedy": "†",
-        "Random": "‡§",
-        "BAMCP": "¶",
-        "Shallow": "",
-    }
+    assert column(table, "") | {"OPPS": ""} == {"OPPS": "", "Greedy": "†", "Random": "‡§", "BAMCP": "¶", "Shallow": ""}
     assert table.columns["Agent"][-1] == "Greedy"
     assert {note[0] for note in table.notes} >= set("†‡§¶")
 
@@ -275,9 +265,7 @@ def test_the_pareto_front_matches_brute_force(dimensions):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_budget_map_shows_the_best_agent_that_fits(paper, seed):
     rng, summary = np.random.default_rng(seed), paper.summary
-    summary["adjusted_mean"], summary["online_seconds"], summary["offline_seconds"] = 10 ** rng.random(
-        (3, 10)
-    )
+    summary["adjusted_mean"], summary["online_seconds"], summary["offline_seconds"] = 10 ** rng.random((3, 10))
     summary.loc[seed, "offline_seconds"] = 0
     plots.budget_map(paper, ax := new_axes())
     rows = summary[summary["prior"] == "GC"].sort_values("adjusted_mean")
@@ -321,9 +309,7 @@ def test_a_bad_choice_of_plot_is_named(paper, plot, choice, message):
 
 def test_curves_can_be_drawn_against_agent_time(with_curves):
     plots.curves(with_curves, ax := new_axes(), panel="time")
-    greedy = with_curves.curves.query("agent == 'Greedy'").pivot(
-        index="step", columns="measure", values="mean"
-    )
+    greedy = with_curves.curves.query("agent == 'Greedy'").pivot(index="step", columns="measure", values="mean")
     assert np.array_equal(ax.lines[1].get_xydata(), greedy[["agent_seconds", "cumulative_reward"]])
 
 
@@ -354,13 +340,9 @@ def test_a_run_with_nothing_done_has_a_report(paper, tmp_path):
 def test_cells_not_yet_run_are_listed_but_not_drawn(paper, tmp_path):
     archive = paper._archive
     waiting = [
-        cell
-        for cell in paper._plan.cells
-        if cell.agent == "OPPS" or (cell.agent, cell.prior) == ("Greedy", "GC")
+        cell for cell in paper._plan.cells if cell.agent == "OPPS" or (cell.agent, cell.prior) == ("Greedy", "GC")
     ]
-    archive.results -= {
-        name for cell in waiting for name in (f"cells/{cell.id}", f"searches/{cell.search_key}")
-    }
+    archive.results -= {name for cell in waiting for name in (f"cells/{cell.id}", f"searches/{cell.search_key}")}
     write_report(paper, tmp_path)
     assert column(first_table(paper), "")["OPPS"] == "‡"
     plots.scores(paper, ax := new_axes())
@@ -383,11 +365,7 @@ def test_agents_of_one_experiment_never_look_alike():
 
 @pytest.mark.parametrize(
     ("mean", "half_width", "text"),
-    [
-        (42.294, 0.451, "42.29 ± 0.45"),
-        (3054.3, 133.6, "3,054 ± 134"),
-        (-0.00123, 0.0002, "-0.00123 ± 0.00020"),
-    ],
+    [(42.294, 0.451, "42.29 ± 0.45"), (3054.3, 133.6, "3,054 ± 134"), (-0.00123, 0.0002, "-0.00123 ± 0.00020")],
 )
 def test_estimates_keep_the_digits_that_matter(mean, half_width, text):
     assert estimate(mean, half_width) == text

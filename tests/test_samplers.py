@@ -67,7 +67,10 @@ def test_smarter_sampler_draws_when_and_as_much_as_the_theory_says(prior, test):
         assert drew == due
         if drew:
             marked, draws = counts.copy(), draws + 1
-            assert np.diff(learner._memory.model.first_row).tolist() == theory.sample_count(counts, 0.0043).ravel().tolist()
+            assert (
+                np.diff(learner._memory.model.first_row).tolist()
+                == theory.sample_count(counts, 0.0043).ravel().tolist()
+            )
         counts[x, u, y] += 1
         due = theory.drift(marked[x, u], counts[x, u]) > 1.3
     assert 10 < draws < 390
@@ -97,7 +100,9 @@ def test_an_epsilon_that_cannot_fit_is_refused_with_its_memory():
 
 def test_a_delta_that_never_fires_is_warned_of():
     with pytest.warns(UserWarning, match="never draws again"):
-        SmarterSampler(epsilon=0.1, delta=6).start(prior_for("vague", brlbench.distribution("chain")), 0.9, np.random.default_rng(0))
+        SmarterSampler(epsilon=0.1, delta=6).start(
+            prior_for("vague", brlbench.distribution("chain")), 0.9, np.random.default_rng(0)
+        )
 
 
 @settings(max_examples=40)

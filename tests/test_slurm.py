@@ -32,7 +32,9 @@ def test_a_cancelled_shard_is_retried_and_the_results_equal_a_local_runs(on_clus
     study, out = sleepy_study(tmp_path, seconds=0.1), tmp_path / "cluster"
     words = [BIN / "snakemake", "--profile", "slurm", "--config", f"study={study}", f"out={out}"]
     with (tmp_path / "log").open("w") as log:
-        driver = subprocess.Popen([*on_cluster, *words, "--set-resources", "shard:tasks=5"], cwd=ROOT, stdout=log, stderr=log)
+        driver = subprocess.Popen(
+            [*on_cluster, *words, "--set-resources", "shard:tasks=5"], cwd=ROOT, stdout=log, stderr=log
+        )
     try:
         wait_for(lambda: len(pieces(out)) >= 2 or driver.poll() is not None)
         subprocess.run([*on_cluster, "scancel", "--me"], check=True)
@@ -43,7 +45,9 @@ def test_a_cancelled_shard_is_retried_and_the_results_equal_a_local_runs(on_clus
     assert len(saved) < len(pieces(out))
     assert saved.items() <= pieces(out).items()
     assert "5 ranks on n1, n2" in (out / "work/logs/shard/0.log").read_text()
-    limits = subprocess.check_output([*on_cluster, "squeue", "-h", "-t", "all", "-S", "i", "-o", "%l"], text=True).split()
+    limits = subprocess.check_output(
+        [*on_cluster, "squeue", "-h", "-t", "all", "-S", "i", "-o", "%l"], text=True
+    ).split()
     assert limits[-2:] == ["5:00", "10:00"]
 
     command("run", study, "--out", "local", cwd=tmp_path)

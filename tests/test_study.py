@@ -142,7 +142,9 @@ def test_a_study_has_its_own_distributions(read, tmp_path):
         """,
         {"data/gdl.DAT": as_dat(gdl), "maze.txt": "S....\n.....\n.....\n.....\n....G\n"},
     )
-    assert [cell.test_digest for cell in plan.cells[:6:2]] == [gdl._digest] * 2 + [brlbench.distribution("grid5")._digest]
+    assert [cell.test_digest for cell in plan.cells[:6:2]] == [gdl._digest] * 2 + [
+        brlbench.distribution("grid5")._digest
+    ]
     assert [cell.prior for cell in plan.cells[:2]] == ["blurred(scale=1)", "blurred(scale=10)"]
     assert (plan.setting(plan.cells[-1]).prior.counts == np.full((2, 1, 2), 10.5)).all()
 
@@ -197,7 +199,21 @@ def gives_a_result_or_our_error(reader, text):
         return bool(str(error))
 
 
-WORDS = [*"[]{}:,-&*!|>'\"#%?\n\t\0", "", "0", "-1", "1e999", ".nan", "null", "true", "<<", "9" * 5000, "[]", "{}", "2020-01-01"]
+WORDS = [
+    *"[]{}:,-&*!|>'\"#%?\n\t\0",
+    "",
+    "0",
+    "-1",
+    "1e999",
+    ".nan",
+    "null",
+    "true",
+    "<<",
+    "9" * 5000,
+    "[]",
+    "{}",
+    "2020-01-01",
+]
 RICH = """\
 name: x
 seed: 3
@@ -226,7 +242,9 @@ def test_any_study_text(tmp_path_factory, text):
 @given(st.data())
 def test_any_value_in_a_study(tmp_path_factory, data):
     value = data.draw(st.sampled_from(list(re.finditer(r"[\w.]+|\[[^][]*\]|\{[^{}]*\}", RICH))))
-    word = data.draw(st.sampled_from([*WORDS[-11:], "", "x", "1e-320", "[[]]", "[null]", "{tune: []}", "{tune: {}}", "{a: 1}"]))
+    word = data.draw(
+        st.sampled_from([*WORDS[-11:], "", "x", "1e-320", "[[]]", "[null]", "{tune: []}", "{tune: {}}", "{a: 1}"])
+    )
     path = tmp_path_factory.getbasetemp() / "replaced.yaml"
     path.write_text(RICH[: value.start()] + word + RICH[value.end() :])
     assert gives_a_result_or_our_error(read_study, path)

@@ -49,7 +49,9 @@ def numbers(folder):
 
 
 def pieces(out):
-    return {path.relative_to(out / "work" / "pieces"): path.stat().st_mtime_ns for path in out.glob("work/pieces/*/*.h5")}
+    return {
+        path.relative_to(out / "work" / "pieces"): path.stat().st_mtime_ns for path in out.glob("work/pieces/*/*.h5")
+    }
 
 
 def wait_for(condition, seconds=300):
@@ -61,7 +63,9 @@ def wait_for(condition, seconds=300):
 
 def start(folder, *prefix):
     words = [*prefix, BIN / "brlbench", "run", "study.yaml", "--out", "out", "--cores", "2"]
-    return subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    return subprocess.Popen(
+        words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
 
 
 def kill_tree(process):
@@ -79,7 +83,15 @@ def test_ranks_and_packing_change_no_bit_and_match_evaluate(tmp_path):
     command("run", "study.yaml", "--out", "1", "--cores", 1, cwd=tmp_path)
     command("run", "study.yaml", "--out", "2", "--cores", 2, "--", "--config", "shard_seconds=0.04", cwd=tmp_path)
     ranks = [f"{rule}:tasks=3" for rule in ("shard", "halving")]
-    said = command("--config", f"study={tmp_path}/study.yaml", f"out={tmp_path}/3", "--set-resources", *ranks, program="snakemake", cwd=ROOT)
+    said = command(
+        "--config",
+        f"study={tmp_path}/study.yaml",
+        f"out={tmp_path}/3",
+        "--set-resources",
+        *ranks,
+        program="snakemake",
+        cwd=ROOT,
+    )
     assert "bamcp(simulations=10)" in said.stdout
     assert "3 ranks" in (tmp_path / "3/work/logs/shard/0.log").read_text()
     assert "2 ranks" in (tmp_path / "2/work/logs/shard/1.log").read_text()
@@ -103,7 +115,9 @@ def test_a_study_grows_moves_and_heals_by_computing_only_what_is_new(tmp_path):
     assert f"{damaged} is damaged" in command("run", "study.yaml", "--out", ".", cwd=out).stderr
     assert before.items() <= pieces(out).items()
     assert sorted(path.name for path in pieces(out).keys() - before) == ["0-90.h5", "70-90.h5", "70-90.h5"]
-    assert numbers(out).query("episode < 70")["discounted_return"].tolist()[:140] == episodes["discounted_return"].tolist()
+    assert (
+        numbers(out).query("episode < 70")["discounted_return"].tolist()[:140] == episodes["discounted_return"].tolist()
+    )
     assert not list(out.glob("results.*.h5"))
 
     write_study(out, STUDY.replace("simulations: 10", "simulations: 2"))
@@ -153,7 +167,9 @@ def test_separate_one_rank_worlds_are_refused(tmp_path):
     (tmp_path / "launcher").write_text('#!/bin/sh\nshift 2\n"$@" & "$@" || exit\nwait\n')
     (tmp_path / "launcher").chmod(0o755)
     resource = f"halving:mpi={tmp_path}/launcher"
-    said = command("run", "study.yaml", "--cores", 2, "--", "--set-resources", resource, cwd=tmp_path, check=False).stderr
+    said = command(
+        "run", "study.yaml", "--cores", 2, "--", "--set-resources", resource, cwd=tmp_path, check=False
+    ).stderr
     assert "world of 2 ranks, but this one has 1" in said
     assert not list(tmp_path.glob("results/study/work/searches/*"))
 
@@ -168,7 +184,13 @@ def test_a_damaged_piece_is_named_and_never_aggregated(archive_of):
     out = archive_of(STUDY).parent
     expected, piece = numbers(out), next(out.glob("work/pieces/bamcp*/*.h5"))
     piece.write_bytes(piece.read_bytes()[:-9] + b"corrupted")
-    done = subprocess.run([sys.executable, "-m", "brlbench.pipeline.stages", "aggregate", "1"], cwd=out / "work", capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "brlbench.pipeline.stages", "aggregate", "1"],
+        cwd=out / "work",
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     assert f"{piece.name} is damaged" in done.stdout
     pd.testing.assert_frame_equal(numbers(out / "work"), expected, check_exact=True)
 

@@ -74,24 +74,36 @@ def plan(study: Study, out: Out = None) -> None:
         workspace.whole_pieces(cell)
     for work in archived_work(resolved, workspace, path.parent):
         progress.count_archived(work)
-    table, done = Table("Experiment", "Test", "Prior", "Agent", "Episodes done", "Left", box=box.SIMPLE_HEAD), 0
+    table, done = (Table("Experiment", "Test", "Prior", "Agent", "Episodes done", "Left", box=box.SIMPLE_HEAD), 0)
     for cell in resolved.cells:
         left = progress.episodes_left(cell)
         time_left = duration(left * costs[cell.key].episode_seconds) if left else "done"
         if search := progress.search_left(cell):
             time_left += f" + {duration(search * costs[cell.key].search_seconds)} offline"
-        table.add_row(cell.experiment, cell.test, cell.prior, cell.agent, f"{cell.episodes - left:,} of {cell.episodes:,}", time_left)
+        table.add_row(
+            cell.experiment,
+            cell.test,
+            cell.prior,
+            cell.agent,
+            f"{cell.episodes - left:,} of {cell.episodes:,}",
+            time_left,
+        )
         done += not left
     _console().print(table)
-    print(f"{done} of {len(resolved.cells)} cells are done; about {duration(progress.seconds_left())} of core time is left.")
+    core_time = duration(progress.seconds_left())
+    print(f"{done} of {len(resolved.cells)} cells are done; about {core_time} of core time is left.")
     if not all(cell.built_in for cell in resolved.cells):
         print("The time of your own agents is a guess.")
 
 
 @app.command()
 def report(
-    results: Annotated[Path, typer.Argument(metavar="RESULTS.h5", help="An archive, or an unfinished run's output folder.")],
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default beside the archive, or FOLDER/partial.")] = None,
+    results: Annotated[
+        Path, typer.Argument(metavar="RESULTS.h5", help="An archive, or an unfinished run's output folder.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default beside the archive, or FOLDER/partial.")
+    ] = None,
 ) -> None:
     """Rebuild the tables, figures and report from an archive, or summarise an unfinished run."""
     from brlbench.pipeline import publish
@@ -176,7 +188,7 @@ def init(
 
 
 def main() -> None:
-    warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)  # type: ignore[assignment]
+    warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
     try:
         app()
     except (Error, OSError) as error:

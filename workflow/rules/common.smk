@@ -31,7 +31,13 @@ def command(job):
     def build(wildcards, resources):
         ranks = int(resources.get("tasks", 1))
         launcher = f"{resources.mpi} -n {ranks}" if ranks > 1 else ""
-        stage = [sys.executable, "-m", "brlbench.pipeline.stages", job.format(**wildcards), str(ranks)]
+        stage = [
+            sys.executable,
+            "-m",
+            "brlbench.pipeline.stages",
+            job.format(**wildcards),
+            str(ranks),
+        ]
         return f"OMP_NUM_THREADS=1 {launcher} {shlex.join(stage)}"
 
     return build
@@ -39,7 +45,10 @@ def command(job):
 
 def minutes(stage, ranks):
     """Three times the estimate on the fewest ranks that the job can have, and start-up; doubled on each retry."""
-    return lambda wildcards, attempt: int(5 + 3 * JOBS[f"{stage}/{wildcards.number}"]["seconds"] / 60 / ranks) << attempt - 1
+    return (
+        lambda wildcards, attempt: int(5 + 3 * JOBS[f"{stage}/{wildcards.number}"]["seconds"] / 60 / ranks)
+        << attempt - 1
+    )
 
 
 def megabytes(stage):

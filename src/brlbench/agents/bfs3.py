@@ -100,7 +100,7 @@ def _retract(s: Search, level: int, x: int, u: int, y: int) -> None:
 
 
 @inline
-def _descend(s: Search, root_state: int, nodes: int, rng: Array) -> int:
+def _descend(s: Search, root_state: np.uint64, nodes: int, rng: Array) -> int:
     """Follow the highest upper bounds and the widest gaps, expanding as needed; give the new node count."""
     node, x = np.uint64(0), root_state
     for level in range(len(s.path)):

@@ -10,7 +10,7 @@ from brlbench.agents.base import Agent, Learner
 from brlbench.errors import Error
 from brlbench.mdp.distribution import Distribution
 from brlbench.mdp.exact import check_discount
-from brlbench.mdp.jit import Array, Kernel, allocating, bind, entry, inline
+from brlbench.mdp.jit import Array, Kernel, allocating, bind, entry, inline, unbound
 
 
 class Kernels(NamedTuple):
@@ -66,13 +66,7 @@ class CompiledAgent(Agent):
         return _single_lane(cls.reset, cls.act, cls.observe)
 
 
-# Templates: `bind` supplies the names that they call.
-reset: Kernel
-act: Kernel
-observe: Kernel
-reset_lanes: Kernel
-act_lanes: Kernel
-observe_lanes: Kernel
+reset = act = observe = reset_lanes = act_lanes = observe_lanes = unbound
 
 
 def _reset_one(memory: Any, rngs: Array) -> None:

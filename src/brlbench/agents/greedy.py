@@ -22,7 +22,9 @@ class Greed(NamedTuple):
     temperature: float
 
 
-def _greed(prior: Distribution, discount: float, *, epsilon: float = 0, temperature: float = 0, bonus: float = 0) -> Greed:
+def _greed(
+    prior: Distribution, discount: float, *, epsilon: float = 0, temperature: float = 0, bonus: float = 0
+) -> Greed:
     model = mean_model(prior.counts, prior.rewards, discount, bonus)
     return Greed(model, np.zeros(prior.actions), float(epsilon), float(temperature))
 

@@ -173,7 +173,9 @@ class SmarterSampler(Sampler):
         super()._check(prior)
         largest_drift = 2 * sqrt(2 * (prior.states - 1))
         if self.delta >= largest_drift and (prior.counts == 1 / prior.states).all():
-            warnings.warn(f"{self!r} never draws again: under this prior, drift stays below {largest_drift:.3g}", stacklevel=1)
+            warnings.warn(
+                f"{self!r} never draws again: under this prior, drift stays below {largest_drift:.3g}", stacklevel=1
+            )
 
 
 class NaiveBayes(Sampler):

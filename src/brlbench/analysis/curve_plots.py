@@ -31,9 +31,7 @@ PANELS = {
 def draw_curves(ax: Axes, group: Group, curves: pd.DataFrame, looks: Looks, panel: Panel) -> list[Line2D]:
     """Means with their intervals; of many agents, only the best stand out. Gives the legend's handles."""
     curves = curves[curves["cell"].isin(group.rows["cell"])]
-    shown = (
-        curves[curves["measure"] == panel.measure].dropna(subset="mean").assign(x=lambda rows: rows["step"])
-    )
+    shown = curves[curves["measure"] == panel.measure].dropna(subset="mean").assign(x=lambda rows: rows["step"])
     if panel.against_time:
         seconds = curves[curves["measure"] == "agent_seconds"][["cell", "step", "mean"]]
         shown = shown.drop(columns="x").merge(seconds.rename(columns={"mean": "x"}).query("x > 0"))
@@ -45,19 +43,14 @@ def draw_curves(ax: Axes, group: Group, curves: pd.DataFrame, looks: Looks, pane
             continue
         look, every = looks[str(agent)], max(1, len(x) // 5)
         staggered = (number * every // len(named) % every, every)
-        ax.plot(
-            x, mean, color=look.colour, ls=look.dashes, lw=1.3, marker=look.marker, ms=4, markevery=staggered
-        )
-        ax.fill_between(
-            x, mean - width, mean + width, color=look.colour, alpha=min(0.15, 0.6 / len(named)), lw=0
-        )
+        ax.plot(x, mean, color=look.colour, ls=look.dashes, lw=1.3, marker=look.marker, ms=4, markevery=staggered)
+        ax.fill_between(x, mean - width, mean + width, color=look.colour, alpha=min(0.15, 0.6 / len(named)), lw=0)
     tidy(ax, "Agent time" if panel.against_time else "Step", panel.label)
     if panel.against_time and len(shown):
         time_axis(ax, "x", shown["x"].min() / 1.2, shown["x"].max() * 1.2)
     else:
         ax.xaxis.set(
-            major_locator=MaxNLocator(5, steps=[1, 2, 5, 10], integer=True),
-            major_formatter=EngFormatter(sep=""),
+            major_locator=MaxNLocator(5, steps=[1, 2, 5, 10], integer=True), major_formatter=EngFormatter(sep="")
         )
     if shown.empty:
         ax.set(xticks=[], yticks=[])

@@ -40,9 +40,7 @@ class Gallery(NamedTuple):
 def write_figures(results: Results, groups: list[Group], folder: Path) -> list[Gallery]:
     groups = [group for group in groups if len(group.finished)]
     main, painter = main_groups(groups), _Painter(results, folder)
-    with_curves = [
-        group for group in sorted(groups, key=lambda group: group not in main) if group.first.curves
-    ]
+    with_curves = [group for group in sorted(groups, key=lambda group: group not in main) if group.first.curves]
     tests = split(groups, lambda group: (group.first.experiment, group.first.test))
     experiments = split(groups, lambda group: group.first.experiment)
     galleries = [
@@ -82,9 +80,7 @@ def write_figures(results: Results, groups: list[Group], folder: Path) -> list[G
 def _gallery(heading: str, caption: str, paint: Callable[..., Picture], subjects: list) -> Gallery:
     with warnings.catch_warnings():
         # Odd names may look poor in a figure, which is no reason to alarm whoever ran the study.
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing|Matplotlib currently does not support|constrained_layout"
-        )
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support|constrained_layout")
         pictures = list(map(paint, subjects[:MOST_OF_A_KIND]))
     return Gallery(heading, caption, pictures, len(subjects) - len(pictures))
 
@@ -98,9 +94,7 @@ class _Painter:
         figure = _figure(5.4)
         for ax, panel in zip(figure.subplots(2, 2).flat, PANELS.values(), strict=True):
             keys = draw_curves(ax, group, self._results.curves, self._looks, panel)
-        return self._save(
-            figure, group.title, keys, "curves", group.scope, group.first.test, group.first.prior
-        )
+        return self._save(figure, group.title, keys, "curves", group.scope, group.first.test, group.first.prior)
 
     def scores(self, groups: list[Group]) -> Picture:
         first, agents = groups[0], agents_shown(groups)
@@ -122,9 +116,7 @@ class _Painter:
         for ax, phase in zip(fronts, phases, strict=True):
             keys += draw_front(ax, group, self._looks, group.measure, phase)
         keys += draw_budget_map(last, group, self._looks, group.measure)
-        title = group.title + (
-            " (named: the best for some budget)" if len(group.finished) > MOST_NAMED else ""
-        )
+        title = group.title + (" (named: the best for some budget)" if len(group.finished) > MOST_NAMED else "")
         return self._save(figure, title, keys, "time", group.scope, group.first.test, group.first.prior)
 
     def priors(self, groups: list[Group]) -> Picture:
@@ -148,9 +140,7 @@ class _Painter:
         figure.suptitle(label(title, 80), fontsize=SMALL + 3)
         if keys:
             _legend_below(figure, list({key.get_label(): key for key in keys}.values()))
-        ConstrainedLayoutEngine().execute(
-            figure
-        )  # once, where a figure's own engine would run for each format
+        ConstrainedLayoutEngine().execute(figure)  # once, where a figure's own engine would run for each format
         path = self._folder / self._names.new(kind, *names)
         figure.savefig(path.with_suffix(".png"), dpi=_DPI)
         figure.savefig(path.with_suffix(".pdf"), metadata={"CreationDate": None})
@@ -166,9 +156,7 @@ def _legend_below(figure: Figure, keys: list[Line2D]) -> None:
     widths = [max(map(len, str(key.get_label()).split("\n"))) + 9 for key in keys]
     characters = 16 * _WIDTH
     columns = len(keys) if sum(widths) <= characters else max(1, characters // max(widths))
-    legend = figure.legend(
-        handles=keys, loc="outside lower center", ncols=columns, fontsize=SMALL, frameon=False
-    )
+    legend = figure.legend(handles=keys, loc="outside lower center", ncols=columns, fontsize=SMALL, frameon=False)
     figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / _DPI)
 
 

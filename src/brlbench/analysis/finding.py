@@ -32,25 +32,17 @@ def verdict(group: Group) -> str:
         return "No episodes have run yet." if group.finished.empty else "No agent is within the budgets."
     among = "" if group.finished["within_budget"].all() else " within budget"
     if len(ranked) == 1:
-        return (
-            f"{ranked['agent'].iloc[0]}, the only agent{among} with results, scores {_top(ranked, SCORE)[1]}."
-        )
+        return f"{ranked['agent'].iloc[0]}, the only agent{among} with results, scores {_top(ranked, SCORE)[1]}."
     leader, value = _top(ranked, SCORE)
     rivals = [agent for agent in _best_in_score(group) if agent != leader]
-    rest = (
-        f"{_few(rivals)} {_are(rivals)} not significantly worse"
-        if rivals
-        else "all others are significantly worse"
-    )
+    rest = f"{_few(rivals)} {_are(rivals)} not significantly worse" if rivals else "all others are significantly worse"
     by_score = f"{leader} has the highest score{among}, {value}; {_if_tested(group, leader, rivals, rest)}."
     if not group.first.curves:
         return by_score
     leader, value = _top(ranked, TOTAL_REWARD)
     rivals = [agent for agent in _best_in_total(group) if agent != leader]
     rest = f"its interval overlaps with {_few(rivals)}" if rivals else "its interval is clear of all others"
-    by_total = (
-        f"{leader} earns the most total reward{among}, {value}; {_if_tested(group, leader, rivals, rest)}."
-    )
+    by_total = f"{leader} earns the most total reward{among}, {value}; {_if_tested(group, leader, rivals, rest)}."
     return f"{by_total} With discounting, {by_score}"
 
 
@@ -58,17 +50,11 @@ def caveats(summary: pd.DataFrame, published: pd.DataFrame) -> list[str]:
     """What a reader should know before trusting the finding."""
     sentences = []
     if unfinished := (~summary["complete"]).sum():
-        sentences.append(
-            f"The run is unfinished: episodes are missing from {unfinished} of {len(summary)} cells."
-        )
+        sentences.append(f"The run is unfinished: episodes are missing from {unfinished} of {len(summary)} cells.")
     if len(published):
         agree = published["agrees"].sum()
         differ = (~published["consistent"] & published["adjusted_half_width"].notna()).sum()
-        counts = {
-            "in agreement": agree,
-            "different": differ,
-            "too imprecise to tell": len(published) - agree - differ,
-        }
+        counts = {"in agreement": agree, "different": differ, "too imprecise to tell": len(published) - agree - differ}
         outcome = listing([f"{count} {word}" for word, count in counts.items() if count])
         sentences.append(f"Against the scores published by {CITATION}: {outcome}.")
     return sentences
@@ -125,9 +111,7 @@ def _most_often(groups: list[Group], best: Callable[[Group], list[str]]) -> str:
 def _outclassed(groups: list[Group]) -> str:
     """A sentence on the families of agents that are beaten everywhere, if there are any."""
     families = pd.concat(map(_tested, groups)).groupby("type", sort=False)
-    beaten = [
-        str(kind) for kind, rows in families if rows["agent"].nunique() > 1 and not rows["among_best"].any()
-    ]
+    beaten = [str(kind) for kind, rows in families if rows["agent"].nunique() > 1 and not rows["among_best"].any()]
     return f" No {' or '.join(beaten)} agent is among the best in any." if beaten else ""
 
 

@@ -29,12 +29,7 @@ def markdown(table: Table) -> str:
 
     lines = [line(table.columns), line(":--" if name in TEXT_COLUMNS else "--:" for name in table.columns)]
     lines += [line(map(_escape, row)) for row in table.rows]
-    blocks = [
-        f"## {_escape(table.title)}",
-        _escape(table.about),
-        "\n".join(lines),
-        *map(_escape, table.notes),
-    ]
+    blocks = [f"## {_escape(table.title)}", _escape(table.about), "\n".join(lines), *map(_escape, table.notes)]
     return "\n\n".join(blocks) + "\n"
 
 

@@ -13,9 +13,7 @@ _GREEK = (
     r"\varsigma \sigma \tau \upsilon \varphi \chi \psi \omega A B \Gamma \Delta E Z H \Theta I K \Lambda M N "
     r"\Xi O \Pi P \Sigma T \Upsilon \Phi X \Psi \Omega"
 )
-_MATHS = (
-    r"\pm \times - \cdot \leq \geq \neq \approx \infty \surd \to \dagger \ddagger \ast < > | \sim \backslash"
-)
+_MATHS = r"\pm \times - \cdot \leq \geq \neq \approx \infty \surd \to \dagger \ddagger \ast < > | \sim \backslash"
 _LETTERS = r"\ss \ae \AE \oe \OE \o \O \l \L \i \S \P \textasciicircum"
 
 
@@ -32,11 +30,7 @@ _SYMBOLS = (
     | _spelt("ßæÆœŒøØłŁı§¶^", _LETTERS, "%s{}")
 )
 _ACCENTS = dict(
-    zip(
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
-        "`'^~=u.\"rHvc",
-        strict=True,
-    )
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
 )
 
 
@@ -48,11 +42,7 @@ def latex(table: Table) -> str:
 
 def document(names: list[str]) -> str:
     """A document of the tables in these files."""
-    preamble = [
-        r"\documentclass{article}",
-        r"\usepackage[margin=2cm]{geometry}",
-        r"\usepackage{booktabs,graphicx}",
-    ]
+    preamble = [r"\documentclass{article}", r"\usepackage[margin=2cm]{geometry}", r"\usepackage{booktabs,graphicx}"]
     # TeX holds only so many floats that wait for a page.
     inputs = [rf"\input{{{name}}}" + (r"\clearpage" if i % 6 == 0 else "") for i, name in enumerate(names, 1)]
     return "\n".join([*preamble, r"\begin{document}", *inputs, r"\end{document}", ""])

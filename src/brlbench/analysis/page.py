@@ -26,9 +26,7 @@ def page(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["embedded"] = _embedded
-    template = environment.from_string(
-        files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
-    )
+    template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8"))
     main = main_groups(list(tables))
     sections = {group: (finding.verdict(group), table) for group, table in tables.items()}
     return template.render(

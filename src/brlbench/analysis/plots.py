@@ -23,17 +23,11 @@ _MEASURES = {"score": SCORE, "total_reward": TOTAL_REWARD}
 
 
 def scores(
-    results: Results,
-    ax: Axes,
-    *,
-    measure: str = "score",
-    experiment: str | None = None,
-    test: str | None = None,
+    results: Results, ax: Axes, *, measure: str = "score", experiment: str | None = None, test: str | None = None
 ) -> None:
     """Every agent under each prior, with intervals. `measure` is "score" or "total_reward"."""
     groups = _only(
-        _select(results, experiment=experiment, test=test),
-        lambda group: (group.first.experiment, group.first.test),
+        _select(results, experiment=experiment, test=test), lambda group: (group.first.experiment, group.first.test)
     )
     _legend(ax, draw_scores(ax, groups, looks_of(results.summary), _pick("measure", measure, _MEASURES)))
 
@@ -121,9 +115,7 @@ def _group(results: Results, experiment: str | None, test: str | None, prior: st
     groups = _select(results, experiment=experiment, test=test, prior=prior)
     if prior is None:
         groups = [
-            main
-            for same_test in split(groups, lambda group: group.first.test)
-            for main in main_groups(same_test)
+            main for same_test in split(groups, lambda group: group.first.test) for main in main_groups(same_test)
         ]
     return _only(groups, lambda group: (group.first.experiment, group.first.test, group.first.prior))[0]
 

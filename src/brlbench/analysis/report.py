@@ -30,8 +30,7 @@ def write_report(results: Results, folder: Path) -> None:
     tables = {group: score_table(group, published) for group in groups}
     searches = _search_tables(results, groups, names)
     named = {
-        names.new("scores", group.scope, group.first.test, group.first.prior): table
-        for group, table in tables.items()
+        names.new("scores", group.scope, group.first.test, group.first.prior): table for group, table in tables.items()
     }
     _write_tables(named | searches, folder / "tables")
     (folder / "figures").mkdir()
@@ -67,9 +66,7 @@ def _search_tables(results: Results, groups: list[Group], names: FileNames) -> d
         if cells := list(compress(group.cells, searched)):
             # One name, such as `accurate`, may stand for a different prior on each test.
             prior = group.first.prior
-            place, title = (
-                ([group.scope, group.first.test], group.title) if uses[prior] > 1 else ([], f"Prior {prior}")
-            )
+            place, title = ([group.scope, group.first.test], group.title) if uses[prior] > 1 else ([], f"Prior {prior}")
             tables[names.new("search", *place, prior)] = search_table(results, cells, f"{title}: searches")
     return tables
 

@@ -108,14 +108,18 @@ class Results:
         run = Run(agent, setting, episodes, mdp.transitions)
         run.advance(setting.horizon)
         states, actions = run.tape.states[0].astype(int), run.tape.actions[0].astype(int)
-        steps = pd.DataFrame({"step": range(len(actions)), "state": states[:-1], "action": actions, "next_state": states[1:]})
+        steps = pd.DataFrame(
+            {"step": range(len(actions)), "state": states[:-1], "action": actions, "next_state": states[1:]}
+        )
         steps["reward"] = setting.test.rewards[states[:-1], actions, states[1:]]
         discounted = returns(run.tape, setting.test.rewards, setting.discount, [setting.horizon])
         return Replay(mdp.transitions[0], steps, discounted.item())
 
     def _cell(self, cell: str) -> Cell:
         if cell not in self._cells:
-            raise Error(f"unknown cell '{cell}' (see the summary's `cell` column); {suggestion(cell, list(self._cells)[:20])}")
+            raise Error(
+                f"unknown cell '{cell}' (see the summary's `cell` column); {suggestion(cell, list(self._cells)[:20])}"
+            )
         return self._cells[cell]
 
     def _adjusted(self, cell: Cell) -> Episodes | None:

@@ -35,25 +35,17 @@ def draw_scores(ax: Axes, groups: list[Group], looks: Looks, measure: Measure) -
         ax.hlines(y, mean - width, mean + width, colors=colours, lw=1.2)
         faces = np.where(rows["within_budget"], colours, "white").tolist()
         ax.scatter(mean, y, s=22, marker=marker, facecolors=faces, edgecolors=colours, zorder=3)
-        keys.append(
-            Line2D([], [], color=INK, marker=marker, ls="", ms=5, label=label(f"prior {group.first.prior}"))
-        )
+        keys.append(Line2D([], [], color=INK, marker=marker, ls="", ms=5, label=label(f"prior {group.first.prior}")))
     if not all(group.finished["within_budget"].all() for group in groups):
-        keys.append(
-            Line2D([], [], color=INK, marker="o", mfc="white", ls="", ms=5, label="hollow: over budget")
-        )
+        keys.append(Line2D([], [], color=INK, marker="o", mfc="white", ls="", ms=5, label="hollow: over budget"))
     for place in range(0, len(places), 2):
-        ax.add_artist(
-            Rectangle((0, place - 0.5), 1, 1, transform=ax.get_yaxis_transform(), fc="#f3f3f3", zorder=0)
-        )
+        ax.add_artist(Rectangle((0, place - 0.5), 1, 1, transform=ax.get_yaxis_transform(), fc="#f3f3f3", zorder=0))
     ax.set_yticks(range(len(places)), [label(agent, 52) for agent in places])
     ax.set_ylim(len(places) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     tidy(ax, x=measure.label)
     if measure == SCORE:
-        keys.append(
-            mark_optimum(ax, "x", max(groups, key=lambda group: group.rows["episodes"].max()).optimum)
-        )
+        keys.append(mark_optimum(ax, "x", max(groups, key=lambda group: group.rows["episodes"].max()).optimum))
     return keys
 
 
@@ -64,14 +56,10 @@ class PriorCosts:
         rows = pd.concat([group.rows.assign(accurate=group.accurate) for group in groups])
         rows["value"] = rows[measure.mean]
         # The reference is the accurate prior, or for want of one the agent's best.
-        preferred = rows.dropna(subset="value").sort_values(
-            ["accurate", "value"], ascending=False, kind="stable"
-        )
+        preferred = rows.dropna(subset="value").sort_values(["accurate", "value"], ascending=False, kind="stable")
         references = preferred.drop_duplicates(["agent", "test"])
         rows["is_reference"] = rows.index.isin(references.index)
-        self._rows = rows.merge(
-            references[["agent", "test", "value"]], "left", ["agent", "test"], suffixes=("", "_0")
-        )
+        self._rows = rows.merge(references[["agent", "test", "value"]], "left", ["agent", "test"], suffixes=("", "_0"))
         self._rows["change"] = self._rows["value"] - self._rows["value_0"]
         self._limit = self._rows["change"].abs().max() or 1
         self.tests, self.priors = list(rows["test"].unique()), list(rows["prior"].unique())

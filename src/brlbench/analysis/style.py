@@ -77,14 +77,7 @@ def label(name: str, width: int = 44) -> str:
 def agent_keys(agents: Iterable[str], looks: Looks, lines: bool = False) -> list[Line2D]:
     """Handles for a legend."""
     return [
-        Line2D(
-            [],
-            [],
-            color=look.colour,
-            marker=look.marker,
-            ls=look.dashes if lines else "",
-            label=label(agent, 52),
-        )
+        Line2D([], [], color=look.colour, marker=look.marker, ls=look.dashes if lines else "", label=label(agent, 52))
         for agent in agents
         for look in [looks[agent]]
     ]
@@ -120,9 +113,7 @@ def mark_optimum(ax: Axes, direction: Direction, optimum: float) -> Line2D:
         true, shown = [low - 1e3 * span, high, optimum, optimum + 1e3 * span], [-1e3, 1, 1.12, 1e3 + 1.12]
         squeeze = (lambda x: np.interp(x, true, shown), lambda x: np.interp(x, shown, true))
         getattr(ax, f"set_{direction}scale")("function", functions=squeeze)
-        ticks = [
-            tick for tick in MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low, high) if low <= tick <= high
-        ]
+        ticks = [tick for tick in MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low, high) if low <= tick <= high]
         names = [*(f"{tick:g}" for tick in ticks), f"{optimum:.4g}"]
         getattr(ax, f"{direction}axis").set_ticks([*ticks, optimum], names)
         _mark_break(ax, direction, (high + optimum) / 2)

@@ -26,9 +26,7 @@ _SCORE_NOTE = (
     "Score: mean discounted return with its 95% interval, adjusted by control variates. "
     "Online time is a mean for an episode."
 )
-_TOTAL_NOTE = (
-    "Total reward: the undiscounted sum over an episode. Rows are in its order, but * refers to the score."
-)
+_TOTAL_NOTE = "Total reward: the undiscounted sum over an episode. Rows are in its order, but * refers to the score."
 _PUBLISHED_NOTE = (
     f"Published: {CITATION}. Scores agree if they differ by at most twice the root sum of squares "
     "of their half-widths, and our interval is no wider than theirs (or than 0.5% of the score)."
@@ -83,9 +81,7 @@ def search_table(results: Results, cells: list[Cell], title: str) -> Table:
         for rank, candidate in enumerate(candidates.head(1 + _RUNNERS_UP).to_dict("records"), 1):
             pulls, mean = candidate.pop("pulls"), candidate.pop("mean")
             place = f"{rank} of {len(candidates):,}"
-            rows.append(
-                (cell.agent if rank == 1 else "", place, _choice(candidate), estimate(mean), f"{pulls:,}")
-            )
+            rows.append((cell.agent if rank == 1 else "", place, _choice(candidate), estimate(mean), f"{pulls:,}"))
     names = [AGENT, "Rank", CANDIDATE, "Mean return", "Pulls"]
     return Table(
         title,
@@ -100,7 +96,7 @@ def _marks(rows: pd.DataFrame) -> pd.DataFrame:
     cpus = rows["cpu"][rows["cpu"] != ""]
     usual_cpu = cpus.str.split("; ").explode().mode()[:1]
     applies = [
-        rows["among_best"] & (rows["episodes"] > 1),  # one episode cannot be tested
+        rows["among_best"],
         ~rows["within_budget"],
         ~rows["complete"],
         ~rows["compiled"],

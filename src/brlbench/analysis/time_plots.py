@@ -34,9 +34,7 @@ def draw_front(ax: Axes, group: Group, looks: Looks, measure: Measure, phase: Ph
     named = _named(group, measure)
     colours = np.array([looks[agent].colour for agent in rows["agent"]])
     unnamed = ~rows["agent"].isin(named).to_numpy()
-    ax.vlines(
-        clock.times, mean - width, mean + width, colors=list(colours), lw=1, alpha=np.where(unnamed, 0.2, 1)
-    )
+    ax.vlines(clock.times, mean - width, mean + width, colors=list(colours), lw=1, alpha=np.where(unnamed, 0.2, 1))
     ax.scatter(clock.times[unnamed], mean[unnamed], s=8, c=colours[unnamed], alpha=0.4, lw=0)
     for agent, x, y in zip(rows["agent"][~unnamed], clock.times[~unnamed], mean[~unnamed], strict=True):
         ax.plot(x, y, marker=looks[agent].marker, color=looks[agent].colour, ms=5.5, zorder=3)
@@ -83,9 +81,7 @@ class _Clock:
     def __init__(self, group: Group, phase: Phase) -> None:
         seconds, budgets = group.finished[f"{phase}_seconds"].to_numpy(), group.first.budgets
         limit, uses = (
-            (budgets["offline"], 1)
-            if phase == "offline"
-            else (budgets["online_per_decision"], group.first.horizon)
+            (budgets["offline"], 1) if phase == "offline" else (budgets["online_per_decision"], group.first.horizon)
         )
         self._budget = [limit * uses] if limit else []
         known = [*seconds[seconds > 0], *self._budget] or [1]

@@ -121,7 +121,7 @@ def _follow(b: Baseline, states: Array, actions: Array, discount: float, out: Ar
             _restart(b)
         weight = 1.0
         for t in range(min(actions.shape[1], _LONGEST)):
-            x, u, y = np.int64(states[episode, t]), np.int64(actions[episode, t]), np.int64(states[episode, t + 1])
+            x, u, y = (np.int64(states[episode, t]), np.int64(actions[episode, t]), np.int64(states[episode, t + 1]))
             optimal, random = _surprises(b, x, u, y)
             out[episode, 0] += weight * optimal
             out[episode, 1] += weight * random

@@ -17,7 +17,7 @@ from brlbench.agents.compiled import CompiledAgent, Kernels
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error
 from brlbench.mdp import streams
-from brlbench.mdp.jit import Array, Kernel, Stopwatch, bind, entry, inline
+from brlbench.mdp.jit import Array, Kernel, Stopwatch, bind, entry, inline, unbound
 from brlbench.mdp.streams import fraction, number, weighted
 
 
@@ -45,9 +45,7 @@ def next_state(below: Array, visits: Array, luck: Array, episode: int, x: int, u
     return y
 
 
-reset_lanes: Kernel  # `bind` supplies these
-act_lanes: Kernel
-observe_lanes: Kernel
+reset_lanes = act_lanes = observe_lanes = unbound
 
 
 def _advance(memory: Any, tape: Tape, first: int, last: int, learning: bool) -> None:
@@ -191,7 +189,9 @@ def describe_exception(error: BaseException) -> str:
     theirs = [f for f in frames if not any(part in f.filename for part in ("site-packages", "<", _PACKAGE))]
     where = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
     # Numba goes on to list every caller, down to ours.
-    message = str(error).split("During: Pass")[0].replace("Failed in nopython mode pipeline (step: nopython frontend)\n", "")
+    message = (
+        str(error).split("During: Pass")[0].replace("Failed in nopython mode pipeline (step: nopython frontend)\n", "")
+    )
     return f"{type(error).__name__}: {message.strip()}{where}"
 
 

@@ -60,7 +60,11 @@ def curve_summaries(setting: Setting, outcomes: Outcomes) -> dict[str, dict[str,
         if setting.curves and (values := outcomes[name]).size:
             count = setting.curves.tests if measure == "frozen_return" else setting.curves.points
             steps = evenly_spaced(count, setting.horizon)
-            summaries[measure] = {"step": steps, "mean": values.mean(axis=0, dtype=float), "half_width": half_width(values)}
+            summaries[measure] = {
+                "step": steps,
+                "mean": values.mean(axis=0, dtype=float),
+                "half_width": half_width(values),
+            }
     return summaries
 
 
@@ -81,7 +85,7 @@ def _measure_batch(agent: Agent, setting: Setting, episodes: range, mdps: Block)
 
 def _trace_curves(run: Run, curves: Curves) -> Outcomes:
     setting, count = run.setting, len(run.episodes)
-    points, tests = evenly_spaced(curves.points, setting.horizon), evenly_spaced(curves.tests, setting.horizon)
+    points, tests = (evenly_spaced(curves.points, setting.horizon), evenly_spaced(curves.tests, setting.horizon))
     seconds, models, frozen = [], [], np.empty((count, len(tests)))
     is_point, test_number = set(points.tolist()), {step: i for i, step in enumerate(tests.tolist())}
     for step in sorted({*is_point, *test_number}):
@@ -91,7 +95,9 @@ def _trace_curves(run: Run, curves: Curves) -> Outcomes:
             models.append(run.models_sampled())
         if step in test_number:
             tape = run.test_frozen(curves.test_steps)
-            frozen[:, test_number[step]] = returns(tape, setting.test.rewards, setting.discount, [curves.test_steps])[:, 0]
+            frozen[:, test_number[step]] = returns(tape, setting.test.rewards, setting.discount, [curves.test_steps])[
+                :, 0
+            ]
     return {
         "curve_reward": returns(run.tape, setting.test.rewards, 1, points),
         "curve_seconds": np.tile(np.array(seconds, np.float32), (count, 1)),

@@ -37,7 +37,9 @@ class Tally:
 
     @classmethod
     def blank(cls, candidates: int) -> "Tally":
-        return cls(np.zeros(candidates, np.int64), np.zeros(candidates), np.zeros(candidates, np.int64), np.zeros(candidates))
+        return cls(
+            np.zeros(candidates, np.int64), np.zeros(candidates), np.zeros(candidates, np.int64), np.zeros(candidates)
+        )
 
     @property
     def means(self) -> Array:
@@ -98,7 +100,7 @@ class Search:
             tasks = [
                 (int(candidate), episodes, "halving")
                 for candidate in alive
-                for episodes in split(range(tally.pulls[candidate], target), self._task_size(candidate))
+                for episodes in split(range(tally.pulls[candidate], target), self._task_size(int(candidate)))
                 if episodes
             ]
             for (candidate, _, _), (gains, seconds) in zip(tasks, pull_all(tasks), strict=True):

@@ -30,7 +30,9 @@ class Curves(Model):
     """Learning curves."""
 
     points: Annotated[int, Field(ge=1, le=10_000), Whole] = Field(200, description="evenly spaced steps kept")
-    tests: Annotated[int, Field(ge=0, le=1_000), Whole] = Field(10, description="evenly spaced tests of the frozen policy")
+    tests: Annotated[int, Field(ge=0, le=1_000), Whole] = Field(
+        10, description="evenly spaced tests of the frozen policy"
+    )
     test_steps: Steps = Field(1_000, description="the length of a test")
 
 

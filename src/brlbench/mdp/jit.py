@@ -73,6 +73,11 @@ def bind(template: Any, label: str, /, **names: Any) -> Kernel:
     return copy
 
 
+def unbound(*_: Any) -> Any:
+    """Stands in a template's module for a name that `bind` supplies."""
+    raise NotImplementedError
+
+
 class Stopwatch(event.Listener):
     """Adds up this thread's core time within `running`, less any that Numba spends compiling or loading."""
 

@@ -98,7 +98,9 @@ def _task_size(seconds_each: float, lanes: int, fair_share: int) -> int:
     return lanes * max(1, int(size) // lanes)
 
 
-def _measure(run: Frozen, cell_id: str, choice: dict[str, Any], episodes: range) -> tuple[str, Outcomes, Machine, float]:
+def _measure(
+    run: Frozen, cell_id: str, choice: dict[str, Any], episodes: range
+) -> tuple[str, Outcomes, Machine, float]:
     started = time.perf_counter()
     agent, setting = run.agent(cell_id)._choose(choice), run.plan.setting(run.cells[cell_id])
     outcomes = measure(agent, setting, episodes, lambda _, number: run.block(cell_id, number))

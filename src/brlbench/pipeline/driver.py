@@ -85,8 +85,16 @@ def _output_to(log: Path) -> Iterator[Console]:
 def _showing(progress: Progress, name: str, console: Console) -> Iterator[None]:
     total, started, stop = progress.seconds_left(), time.monotonic(), threading.Event()
     text = bars.TextColumn("{task.description}", markup=False)
-    bar = bars.Progress(bars.SpinnerColumn(), bars.BarColumn(), text, console=console, transient=True,
-                        redirect_stdout=False, redirect_stderr=False, disable=not console.is_terminal)
+    bar = bars.Progress(
+        bars.SpinnerColumn(),
+        bars.BarColumn(),
+        text,
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+        disable=not console.is_terminal,
+    )
     task = bar.add_task("starting", total=1)
     console.print(f"{name}: about {duration(total)} of core time to go" if total else f"{name}: all episodes are done")
 

@@ -68,7 +68,9 @@ def open_run(study: Path, out: Path) -> tuple[Plan, dict[str, Cost], Workspace]:
             assert episodes
             for gap in gaps(run, workspace.pieces(cell)):
                 first = int(episodes.outcomes["episode"].searchsorted(gap.start))
-                workspace.write_piece(cell, Episodes(take(episodes.outcomes, slice(first, first + len(gap))), episodes.machines))
+                workspace.write_piece(
+                    cell, Episodes(take(episodes.outcomes, slice(first, first + len(gap))), episodes.machines)
+                )
     return plan, costs, workspace
 
 

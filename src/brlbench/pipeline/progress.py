@@ -66,5 +66,9 @@ class Progress:
         return max(0, 1 - record.tally.pulls.sum() / cell.tuning["pulls"]) if record else 1
 
     def seconds_left(self) -> float:
-        online = sum(self.episodes_left(cell) * self._costs[cell.key].episode_seconds for cell in distinct(self._plan.cells))
-        return online + sum(self.search_left(cell) * self._costs[cell.key].search_seconds for cell in searches(self._plan.cells))
+        online = sum(
+            self.episodes_left(cell) * self._costs[cell.key].episode_seconds for cell in distinct(self._plan.cells)
+        )
+        return online + sum(
+            self.search_left(cell) * self._costs[cell.key].search_seconds for cell in searches(self._plan.cells)
+        )

@@ -59,7 +59,7 @@ def driver_identity() -> str:
 
 def main(job: str, ranks: str) -> None:
     threading.Thread(target=_die_with_driver, daemon=True).start()
-    warnings.showwarning = lambda message, *_: print(f"warning: {message}", flush=True)  # type: ignore[assignment]
+    warnings.showwarning = lambda message, *_: print(f"warning: {message}", flush=True)
     world = World(1)
     try:
         world = World(int(ranks))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -90,8 +90,7 @@ class Archive:
     @cached_property
     def plan(self) -> Plan:
         cells = [Cell(**record) for record in json.loads(self._study["cells"])]
-        digests = {digest for cell in cells for digest in (cell.test_digest, cell.prior_digest)}
-        distributions = {digest: Distribution(**self._get(f"distributions/{digest}")) for digest in digests}
+        distributions = {digest: Distribution(**self._get(f"distributions/{digest}")) for digest in self._digests()}
         files = {}
         for number, name in enumerate(json.loads(self._study["files"])):
             content = self._get(f"files/{number}")["content"]
@@ -114,14 +113,19 @@ class Archive:
     def damage(self) -> list[str]:
         """All that is wrong with the file."""
         problems = []
-        for read in [lambda: self.plan, *(partial(self._get, name) for name in sorted(self.results))]:
+        plan_groups = [f"files/{number}" for number in range(len(json.loads(self._study["files"])))]
+        plan_groups += [f"distributions/{digest}" for digest in self._digests()]
+        for name in [*plan_groups, *sorted(self.results)]:
             try:
-                read()
+                self._get(name)
             except Damaged as error:
                 problems.append(str(error))
         if not hdf5.is_sealed(self.path):
             problems.append(f"{self.path}: its bytes have changed since it was written")
         return problems
+
+    def _digests(self) -> set[str]:
+        return {cell[key] for cell in json.loads(self._study["cells"]) for key in ("test_digest", "prior_digest")}
 
     def _get(self, name: str) -> dict[str, Any]:
         with self._open() as file:

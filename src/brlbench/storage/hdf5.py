@@ -9,8 +9,9 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import h5py
 import numpy as np
@@ -71,9 +72,9 @@ def is_sealed(path: Path) -> bool:
         return raw.read(_USER_BLOCK) == _seal(raw)
 
 
-def _seal(raw: BinaryIO) -> bytes:
+def _seal(raw: BufferedIOBase) -> bytes:
     raw.seek(_USER_BLOCK)
-    digest = hashlib.file_digest(raw, "sha256").hexdigest()  # type: ignore[arg-type]
+    digest = hashlib.file_digest(raw, "sha256").hexdigest()
     return f"brlbench sha256 {digest}\n".encode().ljust(_USER_BLOCK, b"\0")
 
 

@@ -32,7 +32,8 @@ def _estimate(plan: Plan, cell: Cell, folder: Path) -> Cost:
     return Cost(
         episode_seconds=step * cell.horizon + controls_seconds(setting),
         search_seconds=step * cell.horizon * pulls,
-        bytes=agent_bytes * (2 if cell.curves else 1) + (3 * block_size(setting.test) + 10) * setting.test.counts.nbytes,
+        bytes=agent_bytes * (2 if cell.curves else 1)
+        + (3 * block_size(setting.test) + 10) * setting.test.counts.nbytes,
     )
 
 

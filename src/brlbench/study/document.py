@@ -63,10 +63,10 @@ class Document:
 
     def _syntax_error(self, error: Exception) -> PlacedError:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or str(error)
-        if "\\t" in problem:
+        if "\\t" in str(problem):
             problem = "a tab; indent with spaces"
         if (start := getattr(error, "context_mark", None)) and mark and start.line != mark.line:
-            problem += f" ({error.context} from line {start.line + 1})"  # type: ignore[attr-defined]
+            problem = f"{problem} ({getattr(error, 'context', '')} from line {start.line + 1})"
         return self._error_on(mark and mark.line, f"not valid YAML: {problem}")
 
     def _convert(self, node: Node, place: Place, depth: int = 0) -> Any:
@@ -89,7 +89,8 @@ class Document:
             raise self._error(place, f"cannot read the value {node.value!r:.60}") from None
 
     def _convert_mapping(self, node: MappingNode, place: Place, depth: int) -> dict[str, Any]:
-        inherited, own, seen = {}, {}, set()
+        inherited: dict[str, Any] = {}
+        own, seen = {}, set()
         for key, value in node.value:
             line = key.start_mark.line
             if not isinstance(key, ScalarNode):

@@ -49,7 +49,9 @@ def read_study(path: Path) -> Plan:
 
 
 class _Expansion:
-    def __init__(self, shared: dict[str, Any], overrides: dict[str, Any], number: int, document: Document, sources: Sources):
+    def __init__(
+        self, shared: dict[str, Any], overrides: dict[str, Any], number: int, document: Document, sources: Sources
+    ):
         self._overrides, self._number, self._document, self._sources = overrides, number, document, sources
         try:
             self._model = Experiment.model_validate(shared | overrides)
@@ -98,7 +100,9 @@ class _Expansion:
             for name, prior in self._resolve(problems, "priors", test, test_name).items():
                 yield test_name, name, Setting(test, prior, model.seed, model.discount, horizon, model.curves)
 
-    def _resolve(self, problems: Problems, key: str, test: Distribution | None, test_name: str = "") -> dict[str, Distribution]:
+    def _resolve(
+        self, problems: Problems, key: str, test: Distribution | None, test_name: str = ""
+    ) -> dict[str, Distribution]:
         found: dict[str, Distribution] = {}
         for i, written in enumerate(getattr(self._model, key)):
             with self._document.at(*self._place(key, i)):
@@ -110,7 +114,7 @@ class _Expansion:
                             check_compatible(distribution, test)
                         found[name] = distribution
                 except Error as error:
-                    raise Error(f"prior '{written}' on test '{test_name}': {error}") if test else error from None
+                    raise (Error(f"prior '{written}' on test '{test_name}': {error}") if test else error) from None
         return found
 
     def _cell(self, test: str, prior: str, setting: Setting, named: NamedAgent) -> Cell:

@@ -58,9 +58,9 @@ class Experiment(Protocol):
         description="a list where one value is expected makes a grid"
     )
     distributions: dict[Name, dict[str, Any]] = Field({}, description="your own, by name")
-    curves: Annotated[Curves | None, BeforeValidator(lambda on: {True: {}, False: None}[on] if type(on) is bool else on)] = Field(
-        None, description="record learning curves"
-    )
+    curves: Annotated[
+        Curves | None, BeforeValidator(lambda on: {True: {}, False: None}[on] if type(on) is bool else on)
+    ] = Field(None, description="record learning curves")
     budgets: Budgets = Field(Budgets(), description="limits on time")
 
 

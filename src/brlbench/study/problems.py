@@ -32,7 +32,9 @@ class Problems:
                     raise Error(f"{name}: {error}") from None
         self._names = {name.lower(): name for name in [*DOMAINS, *RELATIVE_PRIORS, *self._own]}
 
-    def resolve(self, written: str, test: Distribution | None = None, via: tuple[str, ...] = ()) -> dict[str, Distribution]:
+    def resolve(
+        self, written: str, test: Distribution | None = None, via: tuple[str, ...] = ()
+    ) -> dict[str, Distribution]:
         """The distributions that a name stands for, by their labels. Give the test when resolving a prior."""
         name = self._names.get(written.lower())
         if name is None:

@@ -76,7 +76,9 @@ class BAMCP(CompiledAgent):
     def _allocate_lanes(self, prior: Distribution, discount: float, lanes: int) -> Planner:
         return Planner(
             urns(prior, self.depth, lanes),
-            rollouts(prior.states, prior.actions, self.depth, lanes, self.rollout_epsilon, self.learning_rate, discount),
+            rollouts(
+                prior.states, prior.actions, self.depth, lanes, self.rollout_epsilon, self.learning_rate, discount
+            ),
             tree(prior, self.simulations, self.depth, lanes, self.exploration, discount),
             self.simulations,
             np.zeros(1, np.int64),

@@ -36,7 +36,9 @@ class Rollouts(NamedTuple):
     discount: float
 
 
-def rollouts(states: int, actions: int, depth: int, lanes: int, epsilon: float, learning_rate: float, discount: float) -> Rollouts:
+def rollouts(
+    states: int, actions: int, depth: int, lanes: int, epsilon: float, learning_rate: float, discount: float
+) -> Rollouts:
     keys, option, luck = blocks(3, depth * lanes).view(np.uint32)[:, : depth * lanes]
     return Rollouts(
         q=np.zeros((lanes * states, actions)),

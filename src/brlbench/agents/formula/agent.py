@@ -41,7 +41,7 @@ class Formula(CompiledAgent):
     def allocate(self, prior: Distribution, discount: float) -> Indexing:
         opcodes, numbers = zip(*parse(self.formula)[1], strict=True)
         shape = prior.counts.shape
-        first_counts = prior.counts, np.ones(shape), np.broadcast_to(np.eye(prior.states)[:, None], shape).copy()
+        first_counts = (prior.counts, np.ones(shape), np.broadcast_to(np.eye(prior.states)[:, None], shape).copy())
         used = [variable for variable in range(len(VARIABLES)) if variable in opcodes]
         models = [mean_model(first_counts[variable], prior.rewards, discount) for variable in used or [0]]
         return Indexing(

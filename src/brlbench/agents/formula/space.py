@@ -27,7 +27,8 @@ def formula_space(max_length: int) -> tuple[str, ...]:
     """The shortest formula for each way of sorting 1,000 fixed points, among those defined at all of them."""
     points = np.random.RandomState(0).uniform(-100, 100, (len(VARIABLES), 1000))  # a generator frozen by NumPy
     levels: dict[int, Level] = {}
-    values_seen, by_order = set(), {}
+    by_order: dict[bytes, str] = {}
+    values_seen = set()
     for length in range(1, max_length + 1):
         levels[length] = []
         for text, values in zip(VARIABLES, points, strict=True) if length == 1 else _extend(levels, length):
