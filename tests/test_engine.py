@@ -68,9 +68,9 @@ def test_frozen_tests_are_off_the_agents_clock():
     setting = Setting(GC, GC, 1, 0.95, 50)
     episode = Run(PSRL(), setting, range(1), draw_block(setting, 0).transitions[:1])
     episode.advance(10)
-    before = episode.clock.seconds
+    before = episode.seconds
     episode.test_frozen(1000)
-    assert episode.clock.seconds == before > 0
+    assert episode.seconds == before > 0
 
 
 def test_agents_that_choose_alike_share_their_luck():

@@ -97,8 +97,8 @@ def test_ranks_and_packing_change_no_bit_and_match_evaluate(tmp_path):
     assert "2 ranks" in (tmp_path / "2/work/logs/shard/1.log").read_text()
     for out in "123":
         assert numbers(tmp_path / out)["discounted_return"].tolist() == [*scores[0].returns, *scores[1].returns]
-        summary = pd.read_csv(tmp_path / out / "summary.csv", float_precision="round_trip")
-        assert summary["adjusted_mean"].tolist() == [score.adjusted_mean for score in scores]
+        summary = pd.read_csv(tmp_path / out / "summary.csv", dtype=str)
+        assert list(map(float, summary["adjusted_mean"])) == [score.adjusted_mean for score in scores]
 
 
 def test_a_study_grows_moves_and_heals_by_computing_only_what_is_new(tmp_path):

@@ -3,6 +3,6 @@ cores: all
 # The driver locks the folder and knows what is done (brlbench.pipeline.prepare), so Snakemake need not.
 nolock: true
 drop-metadata: true
-rerun-incomplete: true
+ignore-incomplete: true
 rerun-triggers: mtime
 scheduler: greedy

@@ -17,7 +17,8 @@ from brlbench.agents.compiled import CompiledAgent, Kernels
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error
 from brlbench.mdp import streams
-from brlbench.mdp.jit import Array, Kernel, Stopwatch, bind, entry, inline, unbound
+from brlbench.mdp.clock import kernel_clock, python_clock
+from brlbench.mdp.jit import Array, Kernel, bind, entry, inline, unbound
 from brlbench.mdp.streams import fraction, number, weighted
 
 
@@ -46,15 +47,17 @@ def next_state(below: Array, visits: Array, luck: Array, episode: int, x: int, u
 
 
 reset_lanes = act_lanes = observe_lanes = unbound
+clock = kernel_clock
 
 
-def _advance(memory: Any, tape: Tape, first: int, last: int, learning: bool) -> None:
-    """Take steps `first` to `last` of every episode, as many at a time as there are lanes."""
+def _advance(memory: Any, tape: Tape, first: int, last: int, learning: bool) -> float:
+    """Take steps `first` to `last` of every episode, as many at a time as there are lanes. Gives the core time."""
+    started = clock()
     for low in range(0, len(tape.luck), len(tape.visits)):
         high = min(low + len(tape.visits), len(tape.luck))
         states, chosen, rngs = tape.states[low:high], tape.chosen[: high - low], tape.rngs[low:high]
         tape.position[0], tape.position[1] = low, first
-        if first == 0 < last and learning:
+        if first == 0 and learning:
             tape.visits[:] = 0
             reset_lanes(memory, rngs)
         for t in range(first, last):
@@ -68,6 +71,7 @@ def _advance(memory: Any, tape: Tape, first: int, last: int, learning: bool) -> 
                 states[lane, t + 1] = next_state(tape.below, tape.visits[lane], tape.luck, low + lane, x, np.uint16(u))
             if learning:
                 observe_lanes(memory, states[:, t], chosen, states[:, t + 1], rngs)
+    return clock() - started
 
 
 class IllegalAction(Exception):
@@ -105,7 +109,7 @@ def _generator(rngs: Array) -> np.random.Generator:
     return np.random.Generator(np.random.Philox(int(rngs[0, 0])))
 
 
-_python_loop = bind(_advance, "python", **vars(_PythonMemory), next_state=entry(next_state))
+_python_loop = bind(_advance, "python", **vars(_PythonMemory), next_state=entry(next_state), clock=python_clock)
 
 
 @cache
@@ -122,7 +126,7 @@ class Run:
 
     def __init__(self, agent: Agent, setting: Setting, episodes: range, mdps: Array, phase: str = "online"):
         self.agent, self.setting, self.episodes = agent, setting, episodes
-        self.step, self.clock = 0, Stopwatch()
+        self.step, self.seconds = 0, 0.0
         self._lanes, self._phase = min(lanes_of(agent, setting), len(episodes)), phase
         self._below = np.cumsum(mdps, axis=3)
         self._below /= self._below[..., -1:]
@@ -132,11 +136,10 @@ class Run:
             with self._blame(self.tape):
                 self._loop = _compiled_loop(agent._kernels())
                 self._memory = agent._allocate_lanes(setting.prior, setting.planning_discount, self._lanes)
-                self._loop(self._memory, self.tape, 0, 0, True)  # loads the loop, and Numba's view of its arguments
 
     def advance(self, to: int) -> None:
-        with self._blame(self.tape), self.clock.running():
-            self._loop(self._memory, self.tape, self.step, to, True)
+        with self._blame(self.tape):
+            self.seconds += self._loop(self._memory, self.tape, self.step, to, True)
         self.step = to
 
     def test_frozen(self, steps: int) -> Tape:

@@ -79,7 +79,7 @@ def _measure_batch(agent: Agent, setting: Setting, episodes: range, mdps: Block)
         "total_reward": returns(run.tape, rewards, 1, end)[:, 0],
         "controls": controls(setting, run.tape),
         "optimal_value": mdps.values[np.arange(count) % len(mdps.values), run.tape.states[:, 0]],
-        "seconds": np.full(count, run.clock.seconds / count),
+        "seconds": np.full(count, run.seconds / count),
     }
 
 
@@ -91,7 +91,7 @@ def _trace_curves(run: Run, curves: Curves) -> Outcomes:
     for step in sorted({*is_point, *test_number}):
         run.advance(step)
         if step in is_point:
-            seconds.append(run.clock.seconds / count)
+            seconds.append(run.seconds / count)
             models.append(run.models_sampled())
         if step in test_number:
             tape = run.test_frozen(curves.test_steps)

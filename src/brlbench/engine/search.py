@@ -15,8 +15,9 @@ from brlbench.engine.outcomes import batch_size
 from brlbench.engine.pool import block_size, split
 from brlbench.engine.setting import Protocol, Setting, Tuning
 from brlbench.mdp import streams
+from brlbench.mdp.clock import python_clock
 from brlbench.mdp.distribution import Distribution
-from brlbench.mdp.jit import Array, Stopwatch, entry
+from brlbench.mdp.jit import Array, entry
 
 _UCB1_SCALE = 3.3  # of the range of returns: the paper's 660 on the chains
 _STEPS_PER_TASK = 256 * 1024
@@ -60,11 +61,10 @@ class Search:
         agent, setting, parts, seconds = self.candidates[candidate], self.setting, [], 0.0
         for batch in split(episodes, min(batch_size(agent, setting), block_size(setting.prior))):
             keys = streams.keys(streams.root(setting.seed, "mdp", phase), batch)
-            with (drawing := Stopwatch()).running():
-                mdps = setting.prior._draw(keys)
-            run = Run(agent, setting, batch, mdps, phase)
+            started = python_clock()
+            run = Run(agent, setting, batch, setting.prior._draw(keys), phase)
             run.advance(setting.horizon)
-            seconds += drawing.seconds + run.clock.seconds
+            seconds += python_clock() - started
             parts.append(returns(run.tape, setting.prior.rewards, setting.discount, [setting.horizon])[:, 0])
         return np.concatenate(parts), seconds
 

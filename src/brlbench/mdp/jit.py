@@ -6,9 +6,7 @@ array of a state tuple would cost more than the arithmetic. Nothing uses `fastma
 
 import fcntl
 import hashlib
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -17,7 +15,6 @@ from unittest.mock import patch
 
 import numba
 from llvmlite import binding
-from numba.core import event
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
@@ -76,28 +73,6 @@ def bind(template: Any, label: str, /, **names: Any) -> Kernel:
 def unbound(*_: Any) -> Any:
     """Stands in a template's module for a name that `bind` supplies."""
     raise NotImplementedError
-
-
-class Stopwatch(event.Listener):
-    """Adds up this thread's core time within `running`, less any that Numba spends compiling or loading."""
-
-    def __init__(self) -> None:
-        self.seconds, self._pauses = 0.0, 0
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        with event.install_listener("numba:compiler_lock", self):
-            self.seconds -= time.thread_time()
-            yield
-            self.seconds += time.thread_time()
-
-    def on_start(self, _: Any) -> None:
-        self.seconds += 0 if self._pauses else time.thread_time()
-        self._pauses += 1
-
-    def on_end(self, _: Any) -> None:
-        self._pauses -= 1
-        self.seconds -= 0 if self._pauses else time.thread_time()
 
 
 @cache

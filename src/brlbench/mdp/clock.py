@@ -1,0 +1,49 @@
+"""This thread's core time, in seconds, from Python and from within a kernel."""
+
+import time
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, event
+from numba.extending import intrinsic
+
+
+class _Compiling(event.Listener):
+    """Adds up the time that Numba spends compiling or loading. Its lock is re-entrant."""
+
+    seconds, depth = 0.0, 0
+
+    def on_start(self, _: Any) -> None:
+        self.seconds -= 0 if self.depth else time.thread_time()
+        self.depth += 1
+
+    def on_end(self, _: Any) -> None:
+        self.depth -= 1
+        self.seconds += 0 if self.depth else time.thread_time()
+
+
+_compiling = _Compiling()
+event.register("numba:compiler_lock", _compiling)
+
+
+def python_clock() -> float:
+    """Stands still while Numba compiles."""
+    return time.thread_time() - _compiling.seconds
+
+
+@intrinsic
+def kernel_clock(_: Any) -> Any:
+    """A call from Python into a kernel can take longer than the steps that it is to time."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        int32, timespec = ir.IntType(32), cgutils.alloca_once(builder, ir.ArrayType(ir.IntType(64), 2))
+        read = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(int32, [int32, timespec.type]), "clock_gettime"
+        )
+        builder.call(read, [int32(time.CLOCK_THREAD_CPUTIME_ID), timespec])
+        parts = cgutils.unpack_tuple(builder, builder.load(timespec))
+        seconds, nanoseconds = (builder.sitofp(part, ir.DoubleType()) for part in parts)
+        return builder.fadd(seconds, builder.fmul(nanoseconds, ir.DoubleType()(1e-9)))
+
+    return types.float64(), generate
