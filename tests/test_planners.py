@@ -7,7 +7,7 @@ import pytest
 from plain import mean_q
 
 import brlbench
-from brlbench.agents import BAMCP, BFS3, bamcp
+from brlbench.agents import BAMCP, BFS3
 
 
 def gamble(scale):
@@ -89,9 +89,9 @@ def test_rollouts_are_epsilon_greedy_with_even_ties(epsilon):
 @pytest.mark.parametrize(("prior", "horizon"), [("GC", 40), ("vague", 40), ("U", 1500)])
 def test_lanes_do_not_change_a_bit(prior, horizon, monkeypatch):
     def returns(lanes):
-        monkeypatch.setattr(bamcp.agent, "_LANES", lanes)
+        monkeypatch.setattr(BAMCP, "_lanes", lambda *_: lanes)
         return brlbench.evaluate(
             BAMCP(simulations=12, depth=9), test="OGC", prior=prior, episodes=61, horizon=horizon
         ).returns
 
-    assert returns(1).tolist() == returns(3).tolist() == returns(8).tolist() == returns(13).tolist()
+    assert returns(1).tolist() == returns(3).tolist() == returns(8).tolist()

@@ -12,6 +12,7 @@ from brlbench.mdp.distribution import Distribution
 from brlbench.mdp.jit import Array, inline, kernel
 from brlbench.mdp.mean_model import mean_model_bytes, mean_model_seconds
 from brlbench.mdp.posterior import Posterior, count, forget, posterior
+from brlbench.mdp.sizes import pin
 from brlbench.mdp.streams import argmax
 from brlbench.mdp.tableau import Tableau, action_values, set_row, settle, solve_afresh, tableau, value
 
@@ -50,6 +51,7 @@ def _worth(m: Optimism, x: int, u: int, y: int) -> float:
 @kernel
 def _choose_favourites(m: Optimism) -> None:
     """Policy iteration on the choice of successors: each change raises values, so it ends at the optimum."""
+    pin(len(m.boosted), m.solver.known_states)
     changed = True
     while changed:
         changed = False

@@ -11,6 +11,7 @@ from brlbench.fields import NonNegative, Positive, Probability
 from brlbench.mdp.distribution import Distribution
 from brlbench.mdp.jit import Array, inline
 from brlbench.mdp.mean_model import MeanModel, learn, mean_model, mean_model_bytes, mean_model_seconds, restart
+from brlbench.mdp.sizes import pin
 from brlbench.mdp.streams import argmax, integer, uniform, weighted
 from brlbench.mdp.tableau import action_values
 
@@ -47,6 +48,7 @@ class MeanModelAgent(CompiledAgent):
 
     @staticmethod
     def act(memory: Greed, x: int, rng: Array) -> int:
+        pin(len(memory.q), memory.model.solver.known_actions)
         if memory.epsilon and uniform(rng) < memory.epsilon:
             return integer(rng, len(memory.q))
         action_values(memory.model.solver, x, memory.q)

@@ -84,6 +84,8 @@ def _surprises(b: Baseline, x: int, u: int, seen: int) -> tuple[float, float]:
     pin_sizes(best)
     pin_sizes(random)
     pin(len(b.mixed), best.known_states)
+    for length in (len(best.weights), len(best.inverse), len(random.inverse), belief.counts.shape[2]):
+        pin(length, best.known_states)
     discount, row, total = best.discount, x * best.actions + u, belief.total[x, u]
     step = 1 / (total + 1) if b.learns else 0.0  # how far the row moves towards what is counted
     random_step = step / best.actions

@@ -27,7 +27,7 @@ def check_discount(discount: float) -> None:
 def optimal_values(mdps: Array, rewards: Array, discount: float) -> Array:
     """V*[mdp, state]."""
     values = np.empty(mdps.shape[:2])
-    solver = tableau(*rewards.shape[:2], discount, float(np.abs(rewards).max()))
+    solver = tableau(len(rewards), rewards.shape[1], discount, float(np.abs(rewards).max()))
     _solve_each(solver, mdps, np.array(rewards), values)
     return values
 

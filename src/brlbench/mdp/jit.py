@@ -15,6 +15,7 @@ from unittest.mock import patch
 
 import numba
 from llvmlite import binding
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
@@ -31,7 +32,17 @@ def inline(function: Kernel) -> Kernel:
 
 def kernel(function: Kernel) -> Kernel:
     """A kernel that is large or seldom run, so better called than copied. Only other kernels can call it."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(function, forceinline=False, no_cpython_wrapper=True, **_OPTIONS)  # else it is inherited
+
+
+@intrinsic
+def keep_apart(_: Any) -> Any:
+    """Stops LLVM from melting the calling `kernel` into its callers, where a hot loop runs out of registers."""
+
+    def generate(_: Any, builder: Any, *__: Any) -> None:
+        builder.function.attributes.add("noinline")
+
+    return numba.void(), generate
 
 
 def allocating(function: Kernel) -> Kernel:

@@ -16,7 +16,7 @@ class MeanModel(NamedTuple):
 
 
 def mean_model(counts: Array, rewards: Array, discount: float, bonus: float = 0.0) -> MeanModel:
-    solver = tableau(*counts.shape[:2], discount, float(np.abs(rewards).max()) + bonus)
+    solver = tableau(len(counts), counts.shape[1], discount, float(np.abs(rewards).max()) + bonus)
     return MeanModel(posterior(counts, rewards), solver, float(bonus))
 
 

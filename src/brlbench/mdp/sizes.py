@@ -6,13 +6,14 @@ larger ones share the empty tuple.
 
 from typing import Any
 
-from numba import types
+from numba import njit, types
 from numba.extending import intrinsic
-
-from brlbench.mdp.jit import inline
 
 Size = tuple[bool, ...]
 _LARGEST = 7
+
+# LLVM drops an assumption that its own function makes no use of, so these are inlined before LLVM sees them.
+pasted = njit(inline="always")
 
 
 def known(size: int) -> Size:
@@ -27,7 +28,7 @@ def assume(_: Any, condition: Any) -> Any:
     return types.void(types.boolean), generate
 
 
-@inline
+@pasted
 def pin(length: int, size: Size) -> None:
     """Tell the compiler that `length` is the size given to `known`."""
     if len(size):

@@ -11,7 +11,7 @@ import numpy as np
 
 from brlbench.mdp.jit import Array, inline, kernel
 from brlbench.mdp.simd import WIDTH, add_scaled, blocks, exceeds, load, store
-from brlbench.mdp.sizes import Size, assume, known, pin
+from brlbench.mdp.sizes import Size, assume, known, pasted, pin
 from brlbench.mdp.streams import ROUNDING
 
 _PIVOTS_PER_ROW = 100  # never reached, unless rounding errors make equal rows outbid each other
@@ -54,7 +54,7 @@ def tableau(states: int, actions: int, discount: float, largest_reward: float) -
     )
 
 
-@inline
+@pasted
 def pin_sizes(t: Tableau) -> None:
     pin(len(t.policy), t.known_states)
     pin(t.actions, t.known_actions)

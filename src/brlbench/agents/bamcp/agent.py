@@ -12,8 +12,8 @@ from brlbench.agents.compiled import CompiledAgent, Kernels
 from brlbench.fields import Depth, NonNegative, Probability, Simulations
 from brlbench.mdp.distribution import Distribution
 from brlbench.mdp.jit import Array, inline, kernel
+from brlbench.mdp.simd import WIDTH
 
-_LANES = 8
 _BYTES_FOR_LANES = 100_000_000
 
 
@@ -39,7 +39,10 @@ def _act(p: Planner, states: Array, actions: Array, rngs: Array) -> None:
     rekey(p.rollouts, rngs)
     for simulation in range(p.simulations):
         begin_simulation(p.urns)
-        length, nodes = descend(p.tree, p.urns, p.rollouts, states, nodes, rngs)
+        if p.urns.has_rest[0]:  # a constant lets the compiler drop the other way of drawing
+            length, nodes = descend(p.tree, p.urns, p.rollouts, states, nodes, rngs, True)
+        else:
+            length, nodes = descend(p.tree, p.urns, p.rollouts, states, nodes, rngs, False)
         roll_out(p.rollouts, p.urns, lanes, simulation)
         back_up(p.tree, p.rollouts, length)
     for lane in range(lanes):
@@ -71,7 +74,7 @@ class BAMCP(CompiledAgent):
         return Kernels(_reset, _act, _observe, "BAMCP")
 
     def _lanes(self, prior: Distribution) -> int:
-        return int(np.clip(_BYTES_FOR_LANES // self._bytes(prior), 1, _LANES))
+        return int(np.clip(_BYTES_FOR_LANES // self._bytes(prior), 1, WIDTH))
 
     def _allocate_lanes(self, prior: Distribution, discount: float, lanes: int) -> Planner:
         return Planner(

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from brlbench.agents.bamcp.urns import Urns, draw, place_of, reward_of
-from brlbench.mdp.jit import Array, inline, kernel
+from brlbench.mdp.jit import Array, inline, keep_apart, kernel
 from brlbench.mdp.simd import WIDTH, add_scaled, blocks, load, load_upper_halves, store
 from brlbench.mdp.streams import ROUNDING, bits, integer, mix32
 
 _PICKS = 2**16  # the resolution of a rollout's choice of action
+_WORDS = 2 * WIDTH  # of 32 bits in a block
 _STRIDE = np.uint32(0x9E3779B9)
 
 
@@ -29,7 +30,8 @@ class Rollouts(NamedTuple):
     luck: Array  # the same: its random bits for the urn
     tape: Array  # [(1 + step) × lanes + lane]: where the rollout starts, then each step's token
     steps: Array  # [lane]: how many of them count
-    sums: Array  # [steps taken, lane]: the discounted reward so far
+    weights: Array  # [step]: its discount
+    sums: Array  # [steps taken × WIDTH + lane]: the discounted reward so far
     returns: Array  # [lane]
     epsilon: float
     learning_rate: float
@@ -49,7 +51,8 @@ def rollouts(
         luck=luck,
         tape=blocks((depth + 1) * lanes + WIDTH).view(np.uint64),
         steps=np.zeros(lanes, np.int64),
-        sums=blocks(depth + 1, lanes),
+        weights=np.cumprod([1.0] + [discount] * depth),
+        sums=blocks((depth + 1) * WIDTH),
         returns=np.zeros(lanes),
         epsilon=epsilon,
         learning_rate=learning_rate,
@@ -116,7 +119,7 @@ def _write_luck(r: Rollouts, length: int, simulation: int) -> None:
     # The exploring picks are spread evenly over the actions, and the others over the greedy options.
     exploring_scale = np.float32(actions / exploring)
     greedy_scale = np.float32((len(r.policy) // places - actions) / (_PICKS - exploring))
-    for i in range(length):
+    for i in range(-(-length // _WORDS) * _WORDS):
         word = mix32(np.uint32(r.keys[i] + counter))
         pick = np.float32(np.int32(word >> 16)) + np.float32(0.5)
         if pick < exploring:
@@ -129,27 +132,35 @@ def _write_luck(r: Rollouts, length: int, simulation: int) -> None:
 
 @inline
 def _walk(r: Rollouts, urns: Urns, tokens: Array, has_rest: bool) -> None:
-    for i in range(len(tokens)):
-        urn = r.policy[np.uint32(r.option[i] + place_of(r.tape[i]))]
-        tokens[i] = draw(urns, urn, np.uint64(r.luck[i]), has_rest)
+    """In whole blocks, which unroll: the few steps past the end fall on padding, and count for nothing."""
+    for block in range((len(tokens) + WIDTH - 1) // WIDTH):
+        for offset in range(WIDTH):
+            i = np.uint64(block * WIDTH + offset)
+            urn = r.policy[np.uint64(r.option[i] + place_of(r.tape[i]))]
+            tokens[i] = draw(urns, urn, np.uint64(r.luck[i]), has_rest)
 
 
 @kernel
 def _walk_whole(r: Rollouts, urns: Urns, tokens: Array) -> None:
-    """The hottest loop, kept apart so that it has the registers to itself."""
+    keep_apart()
     _walk(r, urns, tokens, False)
+
+
+@kernel
+def _walk_with_rest(r: Rollouts, urns: Urns, tokens: Array) -> None:
+    keep_apart()
+    _walk(r, urns, tokens, True)
 
 
 @inline
 def _add_up(r: Rollouts, tokens: Array, lanes: int, steps: int) -> None:
-    for first in range(0, lanes, WIDTH):
-        total, weight = load(r.sums[0], first), 1.0
-        for step in range(steps):
-            total = add_scaled(total, weight, load_upper_halves(tokens, step * lanes + first))
-            store(r.sums[np.uint64(step + 1)], first, total)
-            weight *= r.discount
+    """The lanes fit in one block."""
+    total = load(r.sums, 0)
+    for step in range(steps):
+        total = add_scaled(total, r.weights[step], load_upper_halves(tokens, step * lanes))
+        store(r.sums, (step + 1) * WIDTH, total)
     for lane in range(lanes):
-        r.returns[lane] = r.sums[r.steps[lane], lane]
+        r.returns[lane] = r.sums[np.uint64(r.steps[lane] * WIDTH + lane)]
 
 
 @inline
@@ -161,7 +172,7 @@ def roll_out(r: Rollouts, urns: Urns, lanes: int, simulation: int) -> None:
     steps = r.tape[lanes : (longest + 1) * lanes]
     _write_luck(r, len(steps), simulation)
     if urns.has_rest[0]:
-        _walk(r, urns, steps, True)
+        _walk_with_rest(r, urns, steps)
     else:
         _walk_whole(r, urns, steps)
     _add_up(r, steps, lanes, longest)

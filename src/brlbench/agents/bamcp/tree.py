@@ -9,6 +9,7 @@ from brlbench.agents.bamcp.rollouts import Rollouts
 from brlbench.agents.bamcp.urns import HALF, LOW_HALF, Urns, draw, place_of, reward_of
 from brlbench.mdp.distribution import Distribution
 from brlbench.mdp.jit import Array, inline
+from brlbench.mdp.sizes import Size, assume, known, pin
 from brlbench.mdp.streams import ROUNDING, STRIDE, argmax, bits
 
 # The fields of a step in the path.
@@ -29,6 +30,7 @@ class Tree(NamedTuple):
     root_values: Array  # [action]: scratch
     untried: float  # above any score
     states: int
+    known_actions: Size
 
 
 def tree(prior: Distribution, simulations: int, depth: int, lanes: int, exploration: float, discount: float) -> Tree:
@@ -46,6 +48,7 @@ def tree(prior: Distribution, simulations: int, depth: int, lanes: int, explorat
         root_values=np.zeros(prior.actions),
         untried=2 * (prior._largest_reward * min(depth, 1 / (1 - discount)) + float(bonus[-1])) or 1.0,
         states=prior.states,
+        known_actions=known(prior.actions),
     )
 
 
@@ -65,6 +68,8 @@ def plant(t: Tree, nodes: int) -> None:
 @inline
 def _select(t: Tree, node: np.uint64, word: np.uint64) -> np.uint64:
     """The action of highest UCB score. Jitter at the level of rounding breaks ties."""
+    pin(len(t.root_values), t.known_actions)
+    assume(t.score.shape[1] == 2)
     actions, bonus = len(t.root_values), t.bonus[t.visits[node]]
     best, highest, jitter = 0, -inf, t.untried * ROUNDING * 2.0**-63
     for u in range(actions):
@@ -76,16 +81,21 @@ def _select(t: Tree, node: np.uint64, word: np.uint64) -> np.uint64:
 
 
 @inline
-def descend(t: Tree, urns: Urns, r: Rollouts, states: Array, nodes: int, rngs: Array) -> tuple[int, int]:
+def descend(
+    t: Tree, urns: Urns, r: Rollouts, states: Array, nodes: int, rngs: Array, has_rest: bool
+) -> tuple[int, int]:
     """Take each lane from its root to where its rollout starts. Gives the path's length and the node count.
 
     The path is also the queue of steps to take. A lane's next step is always written at its end, and the
     end moves on only if there is a node to go to.
     """
-    actions, width, has_rest = np.uint64(len(t.root_values)), np.uint64(t.states), urns.has_rest[0]
+    pin(len(t.root_values), t.known_actions)
+    assume(t.path.shape[1] == 4)
+    assume(rngs.shape[1] == 1)
+    actions, width, depth = np.uint64(len(t.root_values)), np.uint64(t.states), len(r.weights) - 1
     for lane in range(len(states)):
         t.path[lane, _LANE], t.path[lane, _NODE] = lane, lane
-        r.tape[lane], r.steps[lane] = lane * t.states + states[lane], len(r.keys) // len(r.steps)
+        r.tape[lane], r.steps[lane] = lane * t.states + states[lane], depth
     done, end = 0, len(states)
     while done < end:
         step = t.path[np.uint64(done)]
@@ -110,6 +120,8 @@ def descend(t: Tree, urns: Urns, r: Rollouts, states: Array, nodes: int, rngs: A
 @inline
 def back_up(t: Tree, r: Rollouts, length: int) -> None:
     """Fold the rollouts' returns into the running means along the path."""
+    assume(t.path.shape[1] == 4)
+    assume(t.score.shape[1] == 2)
     for i in range(length):
         step = t.path[np.uint64(length - 1 - i)]
         lane, edge = step[_LANE], step[_EDGE]
