@@ -14,7 +14,7 @@ import brlbench
 from brlbench.agents import BAMCP, BEB, BFS3, OPPS, EGreedy, Formula, SmarterSampler
 from brlbench.mdp.domains import prior_for
 
-PULLS = 1000
+PULLS = 4000
 
 
 class Work(NamedTuple):
@@ -103,7 +103,7 @@ def main():
             (ours(work, seed), theirs(work, options.bbrl) if options.bbrl else 0) for seed in range(options.rounds)
         ]
         our, their = (1000 * median(column) for column in zip(*times, strict=True))
-        versus = f" {their:,.1f} | {their / our:,.0f}× |" if options.bbrl else ""
+        versus = f" {their:,.1f} | {their / our:,.{int(their < 20 * our)}f}× |" if options.bbrl else ""
         print(f"| {work.label} | {work.test}, {work.prior} | {our:.3g} |{versus}", flush=True)
 
 

@@ -1,5 +1,6 @@
 """Bayesian forward search sparse sampling."""
 
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ from brlbench.fields import Depth, Simulations
 from brlbench.mdp.distribution import Distribution
 from brlbench.mdp.jit import Array, inline, kernel
 from brlbench.mdp.posterior import Posterior, count, forget, posterior
-from brlbench.mdp.sizes import Size, known, pin
-from brlbench.mdp.streams import argmax, uniform
+from brlbench.mdp.sizes import Size, assume, known, pin
+from brlbench.mdp.streams import ROUNDING, STRIDE, argmax, bits, uniform
 
 _BRANCH = np.dtype(
     [
@@ -37,6 +38,7 @@ class Search(NamedTuple):
     discount: float
     ceiling: float
     floor: float
+    jitter: float  # for each unit of a random int64
     sizes: tuple[Size, Size, Size]  # states, actions, draws
 
 
@@ -88,6 +90,18 @@ def _highest(values: Array) -> float:
 
 
 @inline
+def _pick(s: Search, values: Array, word: np.uint64) -> np.uint64:
+    """The index of the highest value. Ties are everywhere, so jitter breaks them, and not a branch."""
+    best, highest = 0, -inf
+    for i in range(len(values)):
+        word *= STRIDE
+        score = values[i] + s.jitter * np.int64(word)
+        best = i if score > highest else best
+        highest = score if score > highest else highest
+    return np.uint64(best)
+
+
+@inline
 def _suppose(s: Search, level: int, x: int, u: int, y: int) -> None:
     s.saved[level, 0], s.saved[level, 1] = s.belief.counts[x, u, y], s.belief.total[x, u]
     s.belief.counts[x, u, y] += 1
@@ -107,11 +121,11 @@ def _descend(s: Search, root_state: np.uint64, nodes: int, rng: Array) -> int:
         if node == nodes:
             _expand(s, node, x, rng)
             nodes += 1
-        u = np.uint64(argmax(s.upper[node], rng))
+        u = _pick(s, s.upper[node], bits(rng))
         for i in range(len(s.gaps)):
             option = s.branches[node, u, i]
-            s.gaps[i] = option.share * (option.upper - option.lower) if option.share else -1.0
-        draw = np.uint64(argmax(s.gaps, rng))
+            s.gaps[i] = option.share * (option.upper - option.lower) if option.share else -inf
+        draw = _pick(s, s.gaps, bits(rng))
         branch = s.branches[node, u, draw]
         s.path[level, 0], s.path[level, 1], s.path[level, 2], s.path[level, 3] = node, x, u, draw
         _suppose(s, level, x, u, branch.state)
@@ -143,6 +157,9 @@ def _upper_bound_after(s: Search, x: int, u: int, y: int, rng: Array) -> float:
     pin(s.lower.shape[1], actions)
     pin(len(s.gaps), draws)
     pin(s.branches.shape[2], draws)
+    pin(s.belief.rewards.shape[2], states)
+    pin(s.branches.shape[1], actions)
+    assume(s.path.shape[1] == 4)
     _suppose(s, len(s.path), x, u, y)
     nodes = 0
     for _ in range(s.descents):
@@ -174,6 +191,7 @@ class BFS3(CompiledAgent):
             discount=float(discount),
             ceiling=float(prior.rewards.max()) / (1 - discount),
             floor=min(0.0, float(prior.rewards.min())) / (1 - discount),
+            jitter=ROUNDING * 2.0**-63 * (prior._largest_reward or 1.0) / (1 - discount),
             sizes=(known(prior.states), known(prior.actions), known(self.branching)),
         )
 

@@ -84,8 +84,8 @@ def _measure_batch(agent: Agent, setting: Setting, episodes: range, mdps: Block)
 
 
 def _trace_curves(run: Run, curves: Curves) -> Outcomes:
-    setting, count = run.setting, len(run.episodes)
-    points, tests = (evenly_spaced(curves.points, setting.horizon), evenly_spaced(curves.tests, setting.horizon))
+    setting, rewards, count = run.setting, run.setting.test.rewards, len(run.episodes)
+    points, tests = evenly_spaced(curves.points, setting.horizon), evenly_spaced(curves.tests, setting.horizon)
     seconds, models, frozen = [], [], np.empty((count, len(tests)))
     is_point, test_number = set(points.tolist()), {step: i for i, step in enumerate(tests.tolist())}
     for step in sorted({*is_point, *test_number}):
@@ -94,12 +94,10 @@ def _trace_curves(run: Run, curves: Curves) -> Outcomes:
             seconds.append(run.seconds / count)
             models.append(run.models_sampled())
         if step in test_number:
-            tape = run.test_frozen(curves.test_steps)
-            frozen[:, test_number[step]] = returns(tape, setting.test.rewards, setting.discount, [curves.test_steps])[
-                :, 0
-            ]
+            gains = returns(run.test_frozen(curves.test_steps), rewards, setting.discount, [curves.test_steps])
+            frozen[:, test_number[step]] = gains[:, 0]
     return {
-        "curve_reward": returns(run.tape, setting.test.rewards, 1, points),
+        "curve_reward": returns(run.tape, rewards, 1, points),
         "curve_seconds": np.tile(np.array(seconds, np.float32), (count, 1)),
         "curve_models": np.tile(np.diff(models, prepend=0) / np.diff(points, prepend=0), (count, 1)),
         "curve_frozen_return": frozen,

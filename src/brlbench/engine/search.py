@@ -22,6 +22,8 @@ from brlbench.mdp.jit import Array, entry
 _UCB1_SCALE = 3.3  # of the range of returns: the paper's 660 on the chains
 _STEPS_PER_TASK = 256 * 1024
 _SECONDS_PER_TASK = 1.0
+_MOST_AHEAD = 512
+_SPARE_PULLS = 4  # past an equal share of what is left: starting a batch costs about as much
 
 # Maps `Search.pull` over its arguments, in order, on any number of ranks.
 PullAll = Callable[[list[tuple[int, range, str]]], Iterator[tuple[Array, float]]]
@@ -115,10 +117,11 @@ class Search:
         rewards, discount, horizon = self.setting.prior.rewards, self.setting.discount, self.setting.horizon
         scale = _UCB1_SCALE * float(np.ptp(rewards)) * (1 / (1 - discount) if discount < 1 else horizon)
         count = len(self.candidates)
-        budget, batch = max(self.budget, count), int(np.clip(self.budget // (4 * count), 1, 512))
-        ahead, ready = np.zeros((count, batch)), np.zeros(count, np.int64)
+        budget = max(self.budget, count)
+        ahead, ready = np.zeros((count, min(budget // count, _MOST_AHEAD))), np.zeros(count, np.int64)
         while (candidate := _spend(tally.pulls, tally.total, ahead, ready, np.zeros((2, count)), budget, scale)) >= 0:
-            first, size = int(tally.pulls[candidate]), min(batch, self._task_size(candidate))
+            share = int(budget - tally.pulls.sum()) // count + _SPARE_PULLS
+            first, size = int(tally.pulls[candidate]), min(share, ahead.shape[1], self._task_size(candidate))
             gains, seconds = self.pull(candidate, range(first, first + size), f"ucb1 {candidate}")
             ahead[candidate, :size], ready[candidate] = gains[::-1], size
             tally.seconds[candidate] += seconds

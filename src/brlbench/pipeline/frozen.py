@@ -12,7 +12,7 @@ from brlbench.storage.archive import Archive
 from brlbench.storage.records import Machine
 from brlbench.storage.workspace import Workspace
 from brlbench.study.jobs import Job
-from brlbench.study.plan import Cell, load_agent
+from brlbench.study.plan import load_agent
 
 PLAN, JOBS = "plan.h5", "jobs.json"
 
@@ -39,5 +39,5 @@ class Frozen:
         return Search(self.agent(cell_id), self.plan.setting(cell), Tuning(**cell.tuning or {}))
 
     def _block(self, cell_id: str, number: int) -> Block:
-        cell: Cell = self.cells[cell_id]
+        cell = self.cells[cell_id]
         return self.workspace.read_block(cell, number) or draw_block(self.plan.setting(cell), number)
