@@ -41,6 +41,11 @@ def test_format_1_opens_whole():
     )
 
 
+def test_an_archive_opens_while_h5py_has_it_open():
+    with h5py.File(FORMAT_1) as file:
+        assert set(brlbench.load(FORMAT_1).summary["cell"]) == set(file["cells"])
+
+
 def test_results_have_not_changed_without_a_new_revision():
     """If this fails, raise the agent's `_revision`, or the engine's REVISION, and keep a new fixture beside this."""
     archive = Archive(FORMAT_1)

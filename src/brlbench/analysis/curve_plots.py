@@ -12,6 +12,7 @@ from brlbench.analysis.groups import TOTAL_REWARD, Group
 from brlbench.analysis.style import FAINT, INK, SMALL, Looks, agent_keys, tidy, time_axis
 
 MOST_CURVES = 12
+_STRETCHES = 20
 
 
 class Panel(NamedTuple):
@@ -35,6 +36,8 @@ def draw_curves(ax: Axes, group: Group, curves: pd.DataFrame, looks: Looks, pane
     if panel.against_time:
         seconds = curves[curves["measure"] == "agent_seconds"][["cell", "step", "mean"]]
         shown = shown.drop(columns="x").merge(seconds.rename(columns={"mean": "x"}).query("x > 0"))
+    if panel.measure == "models_per_step":
+        shown = _by_stretch(shown)
     named = list(group.finished.nlargest(MOST_CURVES, TOTAL_REWARD.mean).sort_index()["agent"])
     for number, (agent, curve) in enumerate(shown.groupby("agent", sort=False)):
         x, mean, width = (curve[name].to_numpy(float) for name in ("x", "mean", "half_width"))
@@ -64,6 +67,13 @@ def draw_curves(ax: Axes, group: Group, curves: pd.DataFrame, looks: Looks, pane
     if others := len(group.finished) - len(named):
         keys.append(Line2D([], [], color=FAINT, label=f"{others} more, with less total reward"))
     return keys
+
+
+def _by_stretch(rates: pd.DataFrame) -> pd.DataFrame:
+    """Draws come in bursts, so points are pooled. The mean of their half-widths bounds that of their mean."""
+    points = rates.groupby("agent")["x"]
+    stretch = points.cumcount() * _STRETCHES // points.transform("size")
+    return rates.groupby(["agent", stretch], sort=False)[["x", "mean", "half_width"]].mean().reset_index("agent")
 
 
 def _scale_for_models(ax: Axes, rates: pd.Series) -> None:

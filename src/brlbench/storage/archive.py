@@ -134,7 +134,8 @@ class Archive:
     @contextmanager
     def _open(self) -> Iterator[h5py.File]:
         try:
-            with h5py.File(self.path, locking=False) as file:
+            # With the default driver, HDF5 refuses a file that the caller has open with other locking flags.
+            with h5py.File(self.path, driver="stdio", locking=False) as file:
                 yield file
         except Damaged as error:
             raise Damaged(f"{self.path}: {error}") from None
