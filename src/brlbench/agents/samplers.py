@@ -136,7 +136,7 @@ class Sampler(CompiledAgent):
         rule, pairs = self._rule(), prior.states * prior.actions
         rows = rule.models * (max(pairs, self._most_rows(prior) / 4) if rule.epsilon else self._most_rows(prior))
         entries = min(np.count_nonzero(prior.counts) / pairs, 12)
-        draws_per_step = 1 / rule.period if rule.period else 0.03 / (rule.delta or 1)
+        draws_per_step = 1 / rule.period if rule.period else 0.2 / rule.delta if rule.delta else 0.01
         return 30e-9 + float(draws_per_step * rows * entries) * 35e-9
 
 
