@@ -131,25 +131,43 @@ def _write_luck(r: Rollouts, length: int, simulation: int) -> None:
 
 
 @inline
+def _look_up(r: Rollouts, urns: Urns, step: int) -> tuple[int, np.uint32]:
+    """The urn that a step draws from, and its size."""
+    i = np.uint64(step)
+    urn = r.policy[np.uint64(r.option[i] + place_of(r.tape[i]))]
+    return urn, urns.size[urn]
+
+
+@inline
+def _look_up_four(r: Rollouts, urns: Urns, i: int) -> tuple[tuple[int, np.uint32], ...]:
+    return _look_up(r, urns, i), _look_up(r, urns, i + 1), _look_up(r, urns, i + 2), _look_up(r, urns, i + 3)
+
+
+@kernel
+def _walk_abreast(r: Rollouts, urns: Urns, tokens: Array) -> None:
+    """A full block of lanes reads all its sizes before any draw, so that no read waits for another lane's write."""
+    keep_apart()
+    for block in range(len(tokens) // WIDTH):
+        row = _look_up_four(r, urns, block * WIDTH) + _look_up_four(r, urns, block * WIDTH + 4)
+        for lane in range(WIDTH):
+            i, (urn, size) = np.uint64(block * WIDTH + lane), row[lane]
+            tokens[i] = draw(urns, urn, size, np.uint64(r.luck[i]), False)
+
+
+@inline
 def _walk(r: Rollouts, urns: Urns, tokens: Array, has_rest: bool) -> None:
-    """In whole blocks, which unroll: the few steps past the end fall on padding, and count for nothing."""
-    for block in range((len(tokens) + WIDTH - 1) // WIDTH):
-        for offset in range(WIDTH):
-            i = np.uint64(block * WIDTH + offset)
-            urn = r.policy[np.uint64(r.option[i] + place_of(r.tape[i]))]
-            tokens[i] = draw(urns, urn, np.uint64(r.luck[i]), has_rest)
+    for i in range(len(tokens)):
+        urn, size = _look_up(r, urns, i)
+        tokens[i] = draw(urns, urn, size, np.uint64(r.luck[i]), has_rest)
 
 
 @kernel
-def _walk_whole(r: Rollouts, urns: Urns, tokens: Array) -> None:
+def _walk_in_turn(r: Rollouts, urns: Urns, tokens: Array) -> None:
     keep_apart()
-    _walk(r, urns, tokens, False)
-
-
-@kernel
-def _walk_with_rest(r: Rollouts, urns: Urns, tokens: Array) -> None:
-    keep_apart()
-    _walk(r, urns, tokens, True)
+    if urns.has_rest[0]:
+        _walk(r, urns, tokens, True)
+    else:
+        _walk(r, urns, tokens, False)
 
 
 @inline
@@ -171,8 +189,8 @@ def roll_out(r: Rollouts, urns: Urns, lanes: int, simulation: int) -> None:
         longest = max(longest, r.steps[lane])
     steps = r.tape[lanes : (longest + 1) * lanes]
     _write_luck(r, len(steps), simulation)
-    if urns.has_rest[0]:
-        _walk_with_rest(r, urns, steps)
+    if lanes == WIDTH and not urns.has_rest[0]:
+        _walk_abreast(r, urns, steps)
     else:
-        _walk_whole(r, urns, steps)
+        _walk_in_turn(r, urns, steps)
     _add_up(r, steps, lanes, longest)

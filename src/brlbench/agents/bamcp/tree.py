@@ -25,6 +25,7 @@ class Tree(NamedTuple):
     children: Array  # [edge × states + next state]: a node, or 0
     origin: Array  # [node]: its entry in `children`
     path: Array  # [step]: all lanes' steps in this simulation, level by level
+    luck: Array  # [lane]: random bits for its next draw
     bonus: Array  # [N]: c·√ln(N + 1)
     inverse_root: Array  # [n]: 1/√n
     root_values: Array  # [action]: scratch
@@ -43,6 +44,7 @@ def tree(prior: Distribution, simulations: int, depth: int, lanes: int, explorat
         children=np.zeros(nodes * prior.actions * prior.states, np.uint32),
         origin=np.zeros(nodes, np.uint32),
         path=np.zeros((lanes * depth + 1, 4), np.uint64),
+        luck=np.zeros(lanes, np.uint64),
         bonus=bonus,
         inverse_root=1 / np.sqrt(np.maximum(counts, 1)),
         root_values=np.zeros(prior.actions),
@@ -81,39 +83,58 @@ def _select(t: Tree, node: np.uint64, word: np.uint64) -> np.uint64:
 
 
 @inline
+def _choose(t: Tree, step: Array, rngs: Array) -> None:
+    lane, node = step[_LANE], step[_NODE]
+    word = bits(rngs[lane])
+    step[_EDGE] = node * np.uint64(len(t.root_values)) + _select(t, node, word >> HALF)
+    t.luck[lane] = word & LOW_HALF
+
+
+@inline
+def _move(t: Tree, urns: Urns, r: Rollouts, step: Array, has_rest: bool) -> None:
+    lane, actions = step[_LANE], np.uint64(len(t.root_values))
+    action = step[_EDGE] - step[_NODE] * actions
+    urn = place_of(r.tape[lane]) * actions + action
+    step[_TOKEN] = r.tape[lane] = draw(urns, urn, urns.size[urn], t.luck[lane], has_rest)
+    r.steps[lane] -= 1
+
+
+@inline
+def _go_on(t: Tree, r: Rollouts, step: Array, end: int, nodes: int) -> tuple[int, int]:
+    """The lane's next step is always written at the path's end, which moves on only if there is a node to go to."""
+    lane, edge, width = step[_LANE], step[_EDGE], np.uint64(t.states)
+    entry = edge * width + place_of(step[_TOKEN]) - lane * width
+    goes_on = (t.tries[edge] > 0) & (r.steps[lane] > 0)  # only a tried action gets children
+    grows = goes_on & (t.children[entry] == 0)
+    child = t.children[entry] + np.uint32(nodes * grows)
+    t.children[entry], t.origin[np.uint64(nodes)] = child, entry
+    t.path[np.uint64(end), _LANE], t.path[np.uint64(end), _NODE] = lane, child
+    return end + goes_on, nodes + grows
+
+
+@inline
 def descend(
     t: Tree, urns: Urns, r: Rollouts, states: Array, nodes: int, rngs: Array, has_rest: bool
 ) -> tuple[int, int]:
     """Take each lane from its root to where its rollout starts. Gives the path's length and the node count.
 
-    The path is also the queue of steps to take. A lane's next step is always written at its end, and the
-    end moves on only if there is a node to go to.
+    A level takes three short loops, because the CPU overlaps the lanes of a short loop far better.
     """
     pin(len(t.root_values), t.known_actions)
     assume(t.path.shape[1] == 4)
     assume(rngs.shape[1] == 1)
-    actions, width, depth = np.uint64(len(t.root_values)), np.uint64(t.states), len(r.weights) - 1
     for lane in range(len(states)):
         t.path[lane, _LANE], t.path[lane, _NODE] = lane, lane
-        r.tape[lane], r.steps[lane] = lane * t.states + states[lane], depth
-    done, end = 0, len(states)
-    while done < end:
-        step = t.path[np.uint64(done)]
-        lane, node = step[_LANE], step[_NODE]
-        word = bits(rngs[lane])
-        u = _select(t, node, word >> HALF)
-        edge = node * actions + u
-        token = draw(urns, place_of(r.tape[lane]) * actions + u, word & LOW_HALF, has_rest)
-        step[_EDGE], step[_TOKEN], r.tape[lane] = edge, token, token
-        r.steps[lane] -= 1
-
-        entry = edge * width + place_of(token) - lane * width
-        goes_on = (t.tries[edge] > 0) & (r.steps[lane] > 0)  # only a tried action gets children
-        grows = goes_on & (t.children[entry] == 0)
-        child = t.children[entry] + np.uint32(nodes * grows)
-        t.children[entry], t.origin[np.uint64(nodes)] = child, entry
-        t.path[np.uint64(end), _LANE], t.path[np.uint64(end), _NODE] = lane, child
-        done, end, nodes = done + 1, end + goes_on, nodes + grows
+        r.tape[lane], r.steps[lane] = lane * t.states + states[lane], len(r.weights) - 1
+    start, end = 0, len(states)
+    while start < end:
+        level, start = range(start, end), end
+        for i in level:
+            _choose(t, t.path[np.uint64(i)], rngs)
+        for i in level:
+            _move(t, urns, r, t.path[np.uint64(i)], has_rest)
+        for i in level:
+            end, nodes = _go_on(t, r, t.path[np.uint64(i)], end, nodes)
     return end, nodes
 
 
