@@ -112,7 +112,10 @@ def _outclassed(groups: list[Group]) -> str:
     """A sentence on the families of agents that are beaten everywhere, if there are any."""
     families = pd.concat(map(_tested, groups)).groupby("type", sort=False)
     beaten = [str(kind) for kind, rows in families if rows["agent"].nunique() > 1 and not rows["among_best"].any()]
-    return f" No {' or '.join(beaten)} agent is among the best in any." if beaten else ""
+    if not beaten:
+        return ""
+    kinds = " or ".join(filter(None, [", ".join(beaten[:-1]), beaten[-1]]))
+    return f" No {kinds} agent is among the best in any."
 
 
 def _few(rivals: list[str]) -> str:

@@ -46,7 +46,7 @@ class Formula(CompiledAgent):
         models = [mean_model(first_counts[variable], prior.rewards, discount) for variable in used or [0]]
         return Indexing(
             models=tuple((models * len(VARIABLES))[: len(VARIABLES)]),  # one type, so one compilation
-            used=len(used),
+            used=len(models),
             opcodes=np.array([used.index(code) if code in used else code for code in opcodes], np.uint8),
             numbers=np.array(numbers, float),
             q=np.zeros((prior.actions, len(VARIABLES))),
@@ -62,16 +62,23 @@ class Formula(CompiledAgent):
     @staticmethod
     def act(m: Indexing, x: int, rng: Array) -> int:
         pin(len(m.indices), m.models[0].solver.known_actions)
-        for i in range(m.used):
-            action_values(m.models[i].solver, x, m.q[:, i])
+        # Spelt out here and below: to index a tuple by a variable copies the whole model, at every step.
+        action_values(m.models[0].solver, x, m.q[:, 0])
+        if m.used > 1:
+            action_values(m.models[1].solver, x, m.q[:, 1])
+        if m.used > 2:
+            action_values(m.models[2].solver, x, m.q[:, 2])
         for u in range(len(m.indices)):
             m.indices[u] = index(m.opcodes, m.numbers, m.q[u], m.stack)
         return argmax(m.indices, rng)
 
     @staticmethod
     def observe(m: Indexing, x: int, u: int, y: int, rng: Array) -> None:
-        for i in range(m.used):
-            learn(m.models[i], x, u, y)
+        learn(m.models[0], x, u, y)
+        if m.used > 1:
+            learn(m.models[1], x, u, y)
+        if m.used > 2:
+            learn(m.models[2], x, u, y)
 
     def _variables(self) -> int:
         return max(1, sum(variable in self.formula for variable in VARIABLES))
