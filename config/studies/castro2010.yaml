@@ -1,4 +1,4 @@
-# Castro and Precup 2010: four agents on four domains, with learning curves; about 8 core-minutes.
+# Castro and Precup 2010: four agents on four domains, with learning curves.
 # Each agent has the setting that earned most in castro2010_sweep, which uses another seed.
 priors: vague
 curves: {points: 200, tests: 10, test_steps: 1000}

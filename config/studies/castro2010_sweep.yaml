@@ -1,4 +1,4 @@
-# How the parameters of castro2010 were chosen: nine settings an agent, on another seed; about 12 core-minutes.
+# How the parameters of castro2010 were chosen: nine settings an agent, on another seed.
 seed: 2
 priors: vague
 agents:

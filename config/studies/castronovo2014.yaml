@@ -1,4 +1,4 @@
-# Castronovo et al. 2014 in full: OPPS against BAMCP, 160 cells of 10,000 MDPs; about four core-hours.
+# Castronovo et al. 2014 in full: OPPS against BAMCP, 160 cells of 10,000 MDPs.
 episodes: 10000
 tests: [GC, OGC, PGC, U]
 priors: [GC, OGC, PGC, U]

@@ -1,4 +1,4 @@
-# The field's benchmark (Castronovo et al. 2016): every agent over a modest grid; about 20 core-minutes.
+# The field's benchmark (Castronovo et al. 2016): every agent over a modest grid.
 episodes: 500
 horizon: 250
 tests: [GC, GDL, Grid]
