@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,18 +46,17 @@ def stages(folder: Path, ranks: int, **study) -> dict[str, Usage]:
     return usage
 
 
-def start_up(folder: Path) -> None:
-    for study in ("smoke", "quick"):
-        cache = str(folder / study)
-        cold, warm = (
-            timed(BRLBENCH, "run", study, "--cores", 2, "--out", f"{study}-{run}", cwd=folder, NUMBA_CACHE_DIR=cache)
-            for run in ("cold", "warm")
-        )
-        summary = brlbench.load(folder / f"{study}-warm/results.h5").summary
-        searching = summary.drop_duplicates(["prior", "agent"])["offline_seconds"].sum()
-        agents = searching + (summary["online_seconds"] * summary["episodes"]).sum()
-        share = agents / (2 * warm.seconds)
-        print(f"{study}: {cold.seconds:.0f} s cold, {warm.seconds:.0f} s warm, of which {share:.0%} is in agents")
+def start_up(study: str, folder: Path) -> None:
+    cache = str(folder / study)
+    cold, warm = (
+        timed(BRLBENCH, "run", study, "--cores", 2, "--out", f"{study}-{run}", cwd=folder, NUMBA_CACHE_DIR=cache)
+        for run in ("cold", "warm")
+    )
+    summary = brlbench.load(folder / f"{study}-warm/results.h5").summary
+    searching = summary.drop_duplicates(["prior", "agent"])["offline_seconds"].sum()
+    agents = searching + (summary["online_seconds"] * summary["episodes"]).sum()
+    share = agents / (2 * warm.seconds)
+    print(f"{study}: {cold.seconds:.0f} s cold, {warm.seconds:.0f} s warm, of which {share:.0%} is in agents")
 
 
 def ranks(folder: Path) -> None:
@@ -91,7 +91,8 @@ def aggregation(folder: Path) -> None:
 
 
 def main():
-    parts = {part.__name__: part for part in (start_up, ranks, episodes, planning, aggregation)}
+    parts = {study: partial(start_up, study) for study in ("smoke", "quick")}
+    parts |= {part.__name__: part for part in (ranks, episodes, planning, aggregation)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     for name in parser.parse_args().only:

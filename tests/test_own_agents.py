@@ -127,6 +127,19 @@ def test_a_list_parameter_is_no_grid_and_edits_change_only_that_agents_key(tmp_p
         assert [a == b for a, b in zip(first, edited, strict=True)] == [True, False, False]
 
 
+def test_modules_that_an_agent_imports_are_archived_and_editing_one_changes_its_key(tmp_path):
+    helpers = {"agents/knob.py": "from parts import dial", "agents/parts/dial.py": "from . import spring"}
+    files = helpers | {"agents/mine.py": AGENT + "    import knob", "agents/unused.py": ""}
+    first, edited = (
+        read_study(
+            write_study(tmp_path, "{tests: GC, agents: 'agents/mine.py:Fixed'}", files | {"agents/parts/spring.py": k})
+        )
+        for k in ("K = 1", "K = 2")
+    )
+    assert set(first.files) == {"agents/mine.py", "agents/parts/spring.py", *helpers}
+    assert first.cells[0].key != edited.cells[0].key
+
+
 @pytest.mark.parametrize(
     ("code", "message"),
     [
@@ -156,3 +169,12 @@ def test_an_agent_from_a_package_is_tuned_and_replayed_only_with_its_class(archi
     replay = results.replay(cell, 2, Fixed)
     assert set(replay.steps["action"]) == {results.agent(cell, Fixed).action}
     assert replay.discounted_return == results.episodes["discounted_return"][2]
+
+    class Edited(Fixed):
+        def start(self, prior, discount, rng):
+            return brlbench.agents.Random().start(prior, discount, rng)
+
+    with pytest.warns(UserWarning, match="not the archived episode"):
+        results.replay(cell, 2, Edited)
+    with pytest.raises(Error, match="not an instance"):
+        results.replay(cell, 2, Fixed())

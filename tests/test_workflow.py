@@ -133,7 +133,7 @@ def test_an_archive_alone_restores_the_study_and_its_work(archive_of, tmp_path):
     with (tmp_path / "study.yaml").open("a") as study:
         study.write("  - random\n")
     assert "2 of 3 cells are done" in command("plan", "study.yaml", cwd=tmp_path).stdout
-    command("run", "study.yaml", cwd=tmp_path)
+    assert "Reusing results of 2 of the study's cells" in command("run", "study.yaml", cwd=tmp_path).stderr
     old, new = brlbench.load(archive).summary, brlbench.load(tmp_path / "results/study").summary
     assert len(new) == 3
     pd.testing.assert_frame_equal(old.drop(columns="among_best"), new[:2].drop(columns="among_best"))  # timings too

@@ -93,7 +93,7 @@ def plan(study: Study, out: Out = None) -> None:
     core_time = duration(progress.seconds_left())
     print(f"{done} of {len(resolved.cells)} cells are done; about {core_time} of core time is left.")
     if not all(cell.built_in for cell in resolved.cells):
-        print("The time of your own agents is a guess.")
+        print("Your own agents were loaded but not run, so their time is a guess.")
 
 
 @app.command()
@@ -188,6 +188,7 @@ def init(
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # for a locale without ± or accents
     warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
     try:
         app()

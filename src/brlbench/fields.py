@@ -11,6 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from brlbench import limits
 from brlbench.errors import suggestion
 
+COMMA_ADVICE = "write decimals as 0.95, thousands as 10000, lists as [1, 2]"
+
 
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True, defer_build=True)
@@ -44,7 +46,7 @@ def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"expected a number, not {str(value).lower()}")
     if isinstance(value, str) and re.fullmatch(r"[-+]?[\d.]+(,[\d.]+)+", value.strip()):
-        raise ValueError(f"'{value}' has a comma: write decimals as 0.95, thousands as 10000, lists as [1, 2]")
+        raise ValueError(f"'{value}' has a comma: {COMMA_ADVICE}")
     return value
 
 
@@ -83,6 +85,8 @@ def explain(error: ValidationError, known: Collection[str]) -> tuple[tuple[Any, 
             cause = str(problem["ctx"]["error"])
         case "model_type" | "dict_type":
             cause = f"expected keys and values, not {given!r:.60}"
+            if "distributions" in place and isinstance(given, str):
+                cause += "; name a file as {file: PATH}"
         case kind if kind.endswith("_type") and isinstance(given, list):
             cause = "takes one value, not a list"
         case "less_than_equal":

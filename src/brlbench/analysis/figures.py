@@ -53,7 +53,7 @@ def write_figures(results: Results, groups: list[Group], folder: Path) -> list[G
         ),
         _gallery(
             "Scores",
-            "Every agent under each prior, with 95% intervals. The mark // is a break in the axis.",
+            "Every agent under each prior, with 95% intervals. Any mark // is a break in the axis.",
             painter.scores,
             tests,
         ),

@@ -41,13 +41,14 @@ def write_report(results: Results, folder: Path) -> None:
 
 def print_tables(results: Results, console: Console) -> None:
     """The main tables, then the finding, last so that it stays on the screen."""
-    main, published = main_groups(groups_of(results)), published_scores(results)
+    groups, published = groups_of(results), published_scores(results)
+    main = main_groups(groups)
     tables = [score_table(group, published) for group in main[:_MOST_PRINTED]]
     for table in tables:
         print_table(console, table)
     console.print()
-    if hidden := len(main) - len(tables):
-        print_prose(console, f"… and {hidden} more like these in the report.")
+    if hidden := len(groups) - len(tables):
+        print_prose(console, f"… and {hidden} more like these, for other tests or priors, in the report.")
     for note in dict.fromkeys(note for table in tables for note in table.notes):
         print_prose(console, note, "dim")
     console.print()

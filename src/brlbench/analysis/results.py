@@ -1,6 +1,7 @@
 """An archive as tables."""
 
 import json
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -91,6 +92,8 @@ class Results:
         found = self._cell(cell)
         if not (agent_class := agent_class or BUILT_IN.get(found.type)):
             raise Error(f"{found.agent} is not built in, and an archive's code is never run: pass its class too")
+        if not isinstance(agent_class, type):
+            raise Error(f"pass the class {type(agent_class).__name__}, not an instance: the archive has its parameters")
         agent, search = agent_class(**found.parameters), self._archive.search(found)
         if found.tuning and not search:
             raise Error(f"the offline search of {found.agent} had not finished")
@@ -112,8 +115,12 @@ class Results:
             {"step": range(len(actions)), "state": states[:-1], "action": actions, "next_state": states[1:]}
         )
         steps["reward"] = setting.test.rewards[states[:-1], actions, states[1:]]
-        discounted = returns(run.tape, setting.test.rewards, setting.discount, [setting.horizon])
-        return Replay(mdp.transitions[0], steps, discounted.item())
+        discounted = returns(run.tape, setting.test.rewards, setting.discount, [setting.horizon]).item()
+        if stored := self._archive.episodes(found):
+            archived = stored.outcomes["discounted_return"][stored.outcomes["episode"] == episode]
+            if not np.allclose(archived, discounted):
+                warnings.warn(f"this is not the archived episode, whose return is {archived[0]:g}", stacklevel=2)
+        return Replay(mdp.transitions[0], steps, discounted)
 
     def _cell(self, cell: str) -> Cell:
         if cell not in self._cells:

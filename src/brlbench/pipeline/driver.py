@@ -107,7 +107,7 @@ def _showing(progress: Progress, name: str, console: Console) -> Iterator[None]:
             if share == 1:
                 status = "writing the archive and the report"
             elif share < 0.02:  # start-up and compilation would swamp the estimate
-                status = f"{share:.0%} done"
+                status = f"{share:.0%} done; a first run also compiles the agents"
             else:
                 status = f"{share:.0%} done, about {duration(max(ends_at - now, 1))} left"
             bar.update(task, completed=share, description=status)

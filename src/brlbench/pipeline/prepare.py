@@ -9,7 +9,9 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
+from collections import Counter
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -61,7 +63,14 @@ def open_run(study: Path, out: Path) -> tuple[Plan, dict[str, Cost], Workspace]:
     workspace.remove_unfinished_files()
     for cell in plan.cells:
         workspace.whole_pieces(cell)  # names and removes the damaged ones
-    for cell, episodes, search in archived_work(plan, workspace, study.parent):
+    _restore_archived_work(plan, workspace, study.parent)
+    return plan, costs, workspace
+
+
+def _restore_archived_work(plan: Plan, workspace: Workspace, study_folder: Path) -> None:
+    reused: Counter[Path] = Counter()
+    for path, cell, episodes, search in archived_work(plan, workspace, study_folder):
+        reused[path] += 1
         if search:
             workspace.write_search(cell, search)
         for run in episodes.runs() if episodes else []:
@@ -71,7 +80,8 @@ def open_run(study: Path, out: Path) -> tuple[Plan, dict[str, Cost], Workspace]:
                 workspace.write_piece(
                     cell, Episodes(take(episodes.outcomes, slice(first, first + len(gap))), episodes.machines)
                 )
-    return plan, costs, workspace
+    for path, cells in reused.items():
+        print(f"Reusing results of {cells} of the study's cells from {path}", file=sys.stderr)
 
 
 def _lock(folder: Path) -> None:

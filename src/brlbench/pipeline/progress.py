@@ -14,6 +14,7 @@ from brlbench.study.plan import Cell, Plan
 
 
 class Archived(NamedTuple):
+    path: Path
     cell: Cell
     episodes: Episodes | None
     search: SearchRecord | None
@@ -35,7 +36,9 @@ def archived_work(plan: Plan, workspace: Workspace, study_folder: Path) -> Itera
             wants_search = cell.search_key in by_search and not workspace.finished_search(cell)
             try:
                 episodes = archive.episodes(by_key[cell.key]) if wants_episodes else None
-                yield Archived(cell, episodes, archive.search(by_search[cell.search_key]) if wants_search else None)
+                search = archive.search(by_search[cell.search_key]) if wants_search else None
+                if episodes or search:
+                    yield Archived(path, cell, episodes, search)
             except Error as error:
                 warnings.warn(f"{error}; it will be computed again", stacklevel=1)
 

@@ -37,7 +37,7 @@ def publish(archive: Path, workspace: Workspace) -> None:
     if (out / NAME).exists() and _would_lose(out / NAME, new):
         aside = out / f"results.{datetime.now():%Y%m%d-%H%M%S-%f}.h5"
         copy(out / NAME, aside)
-        warnings.warn(f"the previous archive has cells that the new one lacks; it is kept as {aside}", stacklevel=1)
+        warnings.warn(f"cells were changed or removed, so the previous archive is kept as {aside}", stacklevel=1)
     copy(archive, out / NAME)
     names = report(archive, out)
     for stale in set(before["files"]) - set(names):

@@ -1,5 +1,6 @@
 """From an entry under `agents` to the agents of its grid, with their names."""
 
+import os
 from collections.abc import Sequence
 from itertools import product
 from math import prod
@@ -13,7 +14,7 @@ from brlbench.agents.base import Agent, is_tuned
 from brlbench.engine.loop import describe_exception
 from brlbench.errors import Error
 from brlbench.fields import with_keys
-from brlbench.study.agent_types import BUILT_IN, agent_class, revision, source_file, standard_type
+from brlbench.study.agent_types import BUILT_IN, agent_class, helper_files, revision, source_file, standard_type
 from brlbench.study.document import Document, Place
 from brlbench.study.model import AgentEntry
 from brlbench.study.sources import Sources, read_bytes
@@ -94,5 +95,6 @@ def _keep_files(kind: str, entry: AgentEntry, sources: Sources) -> None:
         path = source_file(kind, sources.folder)
         name = source.replace(".", "/") + ("/__init__.py" if path.name == "__init__.py" else ".py")
         sources.files[name] = read_bytes(path)
-    for file in entry.files:
+    helpers = helper_files(kind, sources.folder) if source else []
+    for file in [*(os.path.relpath(path, sources.folder) for path in helpers), *entry.files]:
         sources.add(file)

@@ -16,6 +16,7 @@ from brlbench.agents.base import Agent
 from brlbench.engine.loop import describe_exception
 from brlbench.engine.setting import REVISION
 from brlbench.errors import Error, suggestion
+from brlbench.study.imports import imported_files
 from brlbench.study.model import AgentEntry
 from brlbench.study.sources import locate, read_bytes
 
@@ -56,12 +57,18 @@ def source_file(kind: str, folder: Path) -> Path:
     return Path(_module(kind.rpartition(":")[0], folder).__file__ or "")
 
 
+def helper_files(kind: str, folder: Path) -> list[Path]:
+    """What the agent imports from beside its file or, if it is named as a module, from beside the study."""
+    path = source_file(kind, folder)
+    return imported_files(path, path.parent if kind.rpartition(":")[0].endswith(".py") else folder)
+
+
 def revision(kind: str, files: list[str], folder: Path) -> str:
     """Changes whenever the code that determines an agent's results does."""
     if kind in BUILT_IN:
         return f"{REVISION}.{BUILT_IN[kind]._revision}"
     digest = hashlib.sha256()
-    for path in [source_file(kind, folder), *(locate(folder, file) for file in files)]:
+    for path in [source_file(kind, folder), *helper_files(kind, folder), *(locate(folder, file) for file in files)]:
         digest.update(hashlib.sha256(read_bytes(path)).digest())
     return f"{REVISION}.{agent_class(kind, folder)._revision}.{digest.hexdigest()[:16]}"
 

@@ -12,7 +12,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from brlbench import limits
 from brlbench.errors import Error
-from brlbench.fields import explain
+from brlbench.fields import COMMA_ADVICE, explain
 
 Place = tuple[str | int, ...]
 _TYPED = [f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "bool", "null")]
@@ -96,7 +96,7 @@ class Document:
             if not isinstance(key, ScalarNode):
                 raise self._error_on(line, "a key must be a word; put quotes around text with { or [")
             if key.value.isdigit() and value.value == "":
-                raise self._error_on(line, f"',{key.value}' has a comma: write decimals as 0.95, thousands as 10000")
+                raise self._error_on(line, f"',{key.value}' has a comma: {COMMA_ADVICE}")
             if key.value.lower() in seen:
                 raise self._error_on(line, f"duplicate key '{key.value}'")
             seen.add(key.value.lower())
