@@ -1,5 +1,5 @@
 # The first paper's comparison with every agent tuned offline for about 10 core-seconds.
-# What a pull costs the last four agents depends on the prior, so each test has its own counts.
+# What a pull costs the samplers and BFS3 depends on the prior, so each test has its own counts.
 episodes: 10000
 experiments:
   - tests: GC
@@ -45,16 +45,16 @@ experiments:
       - &psrl {type: psrl, name: PSRL, period: {tune: [1, 2, 5, 10, 20]}, tuning: {pulls: 45000}, episodes: 5000}
   - tests: OGC
     agents: [
-      *opps, *untuned, *bamcp, *bolt, *beb, *egreedy, *softmax, *bfs3, *naive,
-      {<<: *boss, tuning: {pulls: 100000}}, {<<: *smart, tuning: {pulls: 230000}},
-      {<<: *smarter, tuning: {pulls: 45000}}, {<<: *psrl, tuning: {pulls: 80000}}]
+      *opps, *untuned, *bamcp, *bolt, *beb, *egreedy, *softmax, *bfs3,
+      {<<: *naive, tuning: {pulls: 6000}}, {<<: *boss, tuning: {pulls: 100000}}, {<<: *smart, tuning: {pulls: 150000}},
+      {<<: *smarter, tuning: {pulls: 90000}}, {<<: *psrl, tuning: {pulls: 80000}}]
   - tests: PGC
     agents: [
-      *opps, *untuned, *bamcp, *bolt, *beb, *egreedy, *softmax, *bfs3, *naive,
-      {<<: *boss, tuning: {pulls: 240000}}, {<<: *smart, tuning: {pulls: 280000}},
-      {<<: *smarter, tuning: {pulls: 95000}}, {<<: *psrl, tuning: {pulls: 80000}}]
+      *opps, *untuned, *bamcp, *bolt, *beb, *egreedy, *softmax, *bfs3,
+      {<<: *naive, tuning: {pulls: 6000}}, {<<: *boss, tuning: {pulls: 240000}}, {<<: *smart, tuning: {pulls: 280000}},
+      {<<: *smarter, tuning: {pulls: 95000}}, {<<: *psrl, tuning: {pulls: 40000}}]
   - tests: U
     agents: [
-      *opps, *untuned, *bamcp, *bolt, *beb, *egreedy, *softmax, *bfs3, *naive,
-      {<<: *boss, tuning: {pulls: 60000}}, {<<: *smart, tuning: {pulls: 65000}},
+      *opps, *untuned, *bamcp, *bolt, *beb, *egreedy, *softmax, {<<: *bfs3, tuning: {pulls: 350}},
+      {<<: *naive, tuning: {pulls: 3000}}, {<<: *boss, tuning: {pulls: 60000}}, {<<: *smart, tuning: {pulls: 65000}},
       {<<: *smarter, tuning: {pulls: 7000}}, {<<: *psrl, tuning: {pulls: 30000}}]
