@@ -74,7 +74,7 @@ class PriorCosts:
             if row.is_reference:
                 ax.add_artist(Rectangle((x - 0.47, y - 0.46), 0.94, 0.92, fill=False, ec=INK, lw=0.8))
             if changes.size <= _MOST_NUMBERS:
-                text = estimate(row.value) if row.is_reference else f"{row.change:+,.{decimals}f}"
+                text = estimate(row.value) if row.is_reference else f"{row.change:+z,.{decimals}f}"
                 text = text if row.change or row.is_reference else "0"
                 colour = "white" if abs(row.change) > 0.6 * self._limit else "black"
                 ax.text(x, y, text, ha="center", va="center", size=SMALL - 1, color=colour, in_layout=False)

@@ -96,8 +96,8 @@ def time_axis(ax: Axes, direction: Direction, low: float, high: float, none_at: 
     least = 3 * none_at if none_at else low
     ticks = _ROUND_TIMES[(least <= _ROUND_TIMES) & (high >= _ROUND_TIMES)]
     if len(ticks) < 2:
-        ticks = np.array([tick for tick in np.outer(_ROUND_TIMES, [1, 2, 5]).flat if least <= tick <= high])
-    names = {tick: duration(tick * 1.000001).replace(".0 ", " ") for tick in ticks[:: 1 + len(ticks) // 7]}
+        ticks = np.array([tick for tick in np.outer(_ROUND_TIMES, [1, 3]).flat if least <= tick <= high])
+    names = {tick: duration(tick * 1.000001).replace(".0 ", " ") for tick in ticks[:: 1 + len(ticks) // 5]}
     if none_at:
         names[none_at] = "none"
     axis = getattr(ax, f"{direction}axis")
