@@ -26,7 +26,7 @@ def case(row):
     return pytest.param(row, id=f"{row['test']}-{row['prior']}-{row['agent']}", marks=[pytest.mark.slow] * costly)
 
 
-@pytest.mark.parametrize("row", map(case, ROWS))
+@pytest.mark.parametrize("row", [case(row) for row in ROWS])
 def test_scores_agree(row):
     """To agree, ours must be as narrow as the reference, or as 0.5% of it, and within twice the joint width."""
     parameters = YAML(typ="safe").load(row["agent"])

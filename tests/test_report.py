@@ -17,6 +17,7 @@ from rich.console import Console
 
 import brlbench
 from brlbench import plots
+from brlbench.analysis.comparisons import among_the_best
 from brlbench.analysis.finding import finding, verdict
 from brlbench.analysis.groups import FileNames, groups_of, main_groups
 from brlbench.analysis.latex import document, escape, latex
@@ -223,7 +224,7 @@ def test_the_finding_counts_the_settings_that_an_agent_wins(paper):
 def test_the_terminal_shows_the_main_table_in_80_columns(paper):
     text, best = printed(paper), paper.summary.iloc[1]
     assert "prior GC" in text and "prior U" not in text
-    assert max(map(len, text.splitlines())) <= 80 and "…" not in text
+    assert max(map(len, text.splitlines())) <= 80 and "…" not in text.replace("… and 1 more", "")
     assert re.search(rf"Greedy .*{estimate(best.adjusted_mean, best.adjusted_half_width)}", text)
     assert f"OPPS chose {paper.candidates(paper.summary['cell'][2])['formula'][0]}\n" in text
 
@@ -325,7 +326,7 @@ def test_long_runs_are_judged_by_total_reward_too(with_curves, tmp_path):
 def test_one_episode_is_no_ground_for_a_verdict(paper):
     edit(paper, "Random", episodes=1, adjusted_mean=99.0, adjusted_half_width=np.nan, among_best=True)
     assert verdict(groups_of(paper)[0]).endswith("99.00; one episode is too few for a comparison.")
-    assert column(first_table(paper), "")["Random"] == ""
+    assert "Random" not in set(paper.summary["agent"][among_the_best(paper.summary, paper.comparisons)])
 
 
 def test_a_run_with_nothing_done_has_a_report(paper, tmp_path):

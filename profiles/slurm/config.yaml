@@ -13,8 +13,9 @@ default-resources:
   disk_mb: 0
   mem_mb: 0                  # the rules ask for memory by CPU
 
-set-resources:
-  shard: &mpi
-    tasks: 4                 # ranks of one job, on any nodes
-    mpi: "'srun --mpi=pmi2 --kill-on-bad-exit'"
-  halving: *mpi
+# To change these defaults, remove the #s.
+# set-resources:
+#   shard: &mpi
+#     tasks: 4               # ranks of one job, on any nodes
+#     mpi: "'srun --mpi=pmi2 --kill-on-bad-exit'"
+#   halving: *mpi

@@ -21,6 +21,19 @@ LAUNCHER = shlex.quote(FROZEN["launcher"]) if FROZEN["launcher"] else ""
 LOCAL_RANKS = (workflow.cores or 1) if LAUNCHER else 1
 
 
+def on_cluster():
+    return workflow.non_local_exec or not workflow.is_main_process
+
+
+# These defaults are not in the profile, whose `set-resources` would be dropped whole by any on the command line.
+def mpi(wildcards):
+    return "srun --mpi=pmi2 --kill-on-bad-exit" if on_cluster() else LAUNCHER
+
+
+def tasks(wildcards, threads):
+    return 4 if on_cluster() else threads
+
+
 def needs(wildcards):
     return [ancient(f"done/{name}") for name in JOBS[f"shard/{wildcards.number}"]["needs"]]
 

@@ -26,8 +26,8 @@ rule halving:
         "../../envs/brlbench.yaml"
     threads: LOCAL_RANKS
     resources:
-        mpi=LAUNCHER,
-        tasks=lambda wildcards, threads: threads,
+        mpi=mpi,
+        tasks=tasks,
         cpus_per_task=1,
         runtime=minutes("halving", ranks=2),
         mem_mb_per_cpu=megabytes("halving"),

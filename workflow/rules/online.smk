@@ -24,8 +24,8 @@ rule shard:
         "../../envs/brlbench.yaml"
     threads: LOCAL_RANKS
     resources:
-        mpi=LAUNCHER,
-        tasks=lambda wildcards, threads: threads,
+        mpi=mpi,
+        tasks=tasks,
         cpus_per_task=1,
         runtime=minutes("shard", ranks=2),
         mem_mb_per_cpu=megabytes("shard"),

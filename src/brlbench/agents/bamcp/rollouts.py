@@ -41,7 +41,7 @@ class Rollouts(NamedTuple):
 def rollouts(
     states: int, actions: int, depth: int, lanes: int, epsilon: float, learning_rate: float, discount: float
 ) -> Rollouts:
-    keys, option, luck = blocks(3, depth * lanes).view(np.uint32)[:, : depth * lanes]
+    keys, option, luck = blocks(3, depth * lanes).view(np.uint32)  # with room for whole blocks of words
     return Rollouts(
         q=np.zeros((lanes * states, actions)),
         policy=np.zeros(options(actions) * lanes * states, np.uint32),
@@ -107,7 +107,7 @@ def q_learn(r: Rollouts, place: int, u: int, token: np.uint64, rng: Array) -> No
 def rekey(r: Rollouts, rngs: Array) -> None:
     """Take fresh streams for a decision."""
     for lane in range(len(rngs)):
-        for step in range(len(r.keys) // len(r.steps)):
+        for step in range(len(r.weights) - 1):
             r.keys[step * len(rngs) + lane] = bits(rngs[lane])
 
 
