@@ -62,7 +62,7 @@ def start_up(study: str, folder: Path) -> None:
 def ranks(folder: Path) -> None:
     uneven = [{"type": "bamcp", "simulations": [100, 1000]}, {"type": "smarter_sampler", "epsilon": 1e-4, "delta": 0.2}]
     stages(folder, 1, tests="GC", episodes=1, agents=uneven)  # compiles
-    one, two = (stages(folder, n, tests="GC", episodes=1000, agents=uneven)["shard"].seconds for n in (1, 2))
+    one, two = (stages(folder, n, tests="GC", episodes=600, agents=uneven)["shard"].seconds for n in (1, 2))
     print(f"a shard: {one:.1f} s on one rank, {two:.1f} s on two: {one / two:.2f} times")
 
 
