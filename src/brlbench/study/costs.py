@@ -11,6 +11,9 @@ from brlbench.engine.pool import block_size
 from brlbench.study.agent_types import agent_class
 from brlbench.study.plan import Cell, Plan
 
+# Agents state their cost on a Zen 5 core. A Zen 3 takes about 1.6 times as long, and a Zen 1 nearly 3 times.
+_TYPICAL_SLOWDOWN = 1.5
+
 
 class Cost(NamedTuple):
     episode_seconds: float
@@ -30,8 +33,8 @@ def _estimate(plan: Plan, cell: Cell, folder: Path) -> Cost:
     pulls = max(cell.tuning["pulls"], len(candidates)) if cell.tuning and len(candidates) > 1 else 0
     agent_bytes = max(agent._bytes(setting.prior) * lanes_of(agent, setting) for agent in candidates)
     return Cost(
-        episode_seconds=step * cell.horizon + controls_seconds(setting),
-        search_seconds=step * cell.horizon * pulls,
+        episode_seconds=_TYPICAL_SLOWDOWN * (step * cell.horizon + controls_seconds(setting)),
+        search_seconds=_TYPICAL_SLOWDOWN * step * cell.horizon * pulls,
         bytes=agent_bytes * (2 if cell.curves else 1)
         + (3 * block_size(setting.test) + 10) * setting.test.counts.nbytes,
     )
