@@ -1,6 +1,7 @@
 # How the parameters of castro2010 were chosen: nine settings an agent, on another seed.
 seed: 2
 priors: vague
+curves: {points: 50}  # so that the report ranks by total reward
 agents:
   - {type: boss, samples: [2, 5, 10], visits: [3, 10, 30]}
   - {type: smart_sampler, epsilon: [0.003, 0.02, 0.1], visits: [3, 10, 30]}
