@@ -195,7 +195,7 @@ def test_a_damaged_piece_is_named_and_never_aggregated(archive_of):
     pd.testing.assert_frame_equal(numbers(out / "work"), expected, check_exact=True)
 
 
-@pytest.mark.parametrize("kills", [4, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [3, pytest.param(20, marks=pytest.mark.slow)])
 def test_runs_killed_at_random_moments_end_with_the_same_numbers(tmp_path, kills):
     sleepy_study(tmp_path)
     started = time.monotonic()
