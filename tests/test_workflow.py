@@ -155,21 +155,26 @@ def test_a_second_driver_is_refused_and_a_dead_rank_fails_the_run_which_can_be_s
     assert not (tmp_path / "out/results.h5").exists()
 
 
+def failure_under(script, rule, folder):
+    """What the user is told when a run fails, with a shell script as one rule's MPI launcher."""
+    launcher = folder / "launcher"
+    launcher.write_text(f"#!/bin/sh\n{script}\n")
+    launcher.chmod(0o755)
+    words = "run", "study.yaml", "--cores", 2, "--", "--set-resources", f"{rule}:mpi={launcher}"
+    return command(*words, cwd=folder, check=False).stderr
+
+
 def test_an_agents_exception_on_any_rank_ends_the_run_with_its_cause(tmp_path):
     faulty = SLEEPER.replace("time.sleep(self.seconds)", "1 / (os.environ['PMI_RANK'] == '0')")
     write_study(tmp_path, "{tests: GC, agents: {type: 'a.py:Sleeper', seconds: 0}}", {"a.py": faulty})
-    said = command("run", "study.yaml", "--cores", 2, cwd=tmp_path, check=False).stderr
-    assert "failed in episode 1, step 0: ZeroDivisionError: division by zero (a.py, line 10)" in said
+    # A launcher forwards the two streams in either order. This one always puts the traceback after the message.
+    said = failure_under(f'"{BIN}/mpiexec" "$@" 2>late || {{ cat late; exit 1; }}', "shard", tmp_path)
+    assert "failed in episode 1, step 0: ZeroDivisionError: division by zero (a.py, line 10)\nThe job's log" in said
 
 
 def test_separate_one_rank_worlds_are_refused(tmp_path):
     write_study(tmp_path, STUDY)
-    (tmp_path / "launcher").write_text('#!/bin/sh\nshift 2\n"$@" & "$@" || exit\nwait\n')
-    (tmp_path / "launcher").chmod(0o755)
-    resource = f"halving:mpi={tmp_path}/launcher"
-    said = command(
-        "run", "study.yaml", "--cores", 2, "--", "--set-resources", resource, cwd=tmp_path, check=False
-    ).stderr
+    said = failure_under('shift 2\n"$@" & "$@" || exit\nwait', "halving", tmp_path)
     assert "world of 2 ranks, but this one has 1" in said
     assert not list(tmp_path.glob("results/study/work/searches/*"))
 

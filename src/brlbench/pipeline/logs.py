@@ -20,9 +20,7 @@ def cause_of_failure(folder: Path) -> str | None:
     failed = [log for log in logs if not (folder / "done" / log.relative_to(folder / "logs")).with_suffix("").exists()]
     failed = [log for log in failed if log.stem != "aggregate" or not (folder / "logs" / "report.log").exists()]
     for log in failed:
-        if found := re.search(
-            r"^error: (.*(?:\n(?!error: |Abort|srun).+){0,12})", log.read_text(errors="replace"), re.MULTILINE
-        ):
+        if found := re.search(r"^error: (.*(?:\n.+){0,12})", log.read_text(errors="replace"), re.MULTILINE):
             return f"{found[1]}\nThe job's log is {log}"
     if not failed:
         return None

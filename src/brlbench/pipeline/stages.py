@@ -72,7 +72,8 @@ def main(job: str, ranks: str) -> None:
         if error.__cause__ or not isinstance(error, Error | OSError | KeyboardInterrupt):
             traceback.print_exc()  # for the log
         try:
-            print(f"error: {error if isinstance(error, Error | OSError) else repr(error)}", flush=True)
+            # An empty line ends the message: a launcher may put this or another rank's traceback right after it.
+            print(f"error: {error if isinstance(error, Error | OSError) else repr(error)}\n\n", end="", flush=True)
         finally:  # the disk may be full
             world.abort()
 

@@ -12,6 +12,7 @@ from typing import Any
 from brlbench.errors import Error
 
 _POLL_SECONDS = 0.002  # blocking MPI calls would spin, and take a core from the work
+_FORWARDING_SECONDS = 1  # at an abort, mpiexec drops the output that it has not yet forwarded to the log
 Task = tuple[Callable[..., Any], tuple[Any, ...]]
 
 
@@ -73,8 +74,9 @@ class World:
             self._comm.send(None, dest=rank)
 
     def abort(self) -> None:
-        """End every rank now: the others would wait for this one for ever."""
+        """End every rank: the others would wait for this one for ever."""
         if self._comm:
+            time.sleep(_FORWARDING_SECONDS)
             self._comm.Abort(1)
         os._exit(1)
 
