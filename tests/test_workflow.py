@@ -16,6 +16,7 @@ from conftest import BIN, ROOT, command, write_study
 
 import brlbench
 from brlbench.agents import BAMCP, OPPS
+from brlbench.pipeline.world import local_launcher
 
 STUDY = """
     episodes: 70
@@ -168,7 +169,7 @@ def test_an_agents_exception_on_any_rank_ends_the_run_with_its_cause(tmp_path):
     faulty = SLEEPER.replace("time.sleep(self.seconds)", "1 / (os.environ['PMI_RANK'] == '0')")
     write_study(tmp_path, "{tests: GC, agents: {type: 'a.py:Sleeper', seconds: 0}}", {"a.py": faulty})
     # A launcher forwards the two streams in either order. This one always puts the traceback after the message.
-    said = failure_under(f'"{BIN}/mpiexec" "$@" 2>late || {{ cat late; exit 1; }}', "shard", tmp_path)
+    said = failure_under(f'"{local_launcher()}" "$@" 2>late || {{ cat late; exit 1; }}', "shard", tmp_path)
     assert "failed in episode 1, step 0: ZeroDivisionError: division by zero (a.py, line 10)\nThe job's log" in said
 
 
