@@ -9,7 +9,7 @@ dependencies:
   - matplotlib-base>=3.9.2
   - mpi4py>=4.1
   - mpich
-  - numba>=0.68,<0.69
+  - numba>=0.68
   - numpy>=2.4.5
   - pandas>=2.3.3
   - platformdirs>=4

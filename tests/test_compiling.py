@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import subprocess
 import sys
 import textwrap
@@ -52,14 +53,14 @@ def test_another_process_reuses_the_code_until_a_constant_of_a_helper_changes(tm
     def run(action):
         (tmp_path / "helper.py").write_text(f"import numba\nACTION = {action}\nchoose = numba.njit(lambda: ACTION)")
         done = subprocess.run(
-            [sys.executable, "-B", "main.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300
+            [sys.executable, "-B", "main.py"], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300
         )
         assert done.stdout == f"[0.]\n{action}\n", done.stderr
         return "Compiling Mine" in done.stderr
 
     (tmp_path / "main.py").write_text(textwrap.dedent(SCRIPT))
-    unseen = int(np.random.default_rng().integers(2**62))  # the cache outlives a test
-    assert [run(unseen), run(unseen), run(unseen + 1)] == [True, False, True]
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert [run(1), run(1), run(2)] == [True, False, True]
 
 
 def function(source, **names):
@@ -160,7 +161,7 @@ class Careless(brlbench.CompiledAgent):
 
 
 def test_an_agent_that_cannot_be_cached_says_why_and_its_shapes_are_still_checked(caplog):
-    with caplog.at_level(logging.WARNING), pytest.raises(Error, match="array of another shape"):
+    with caplog.at_level(logging.WARNING), pytest.raises(Error, match="cannot assign slice"):
         brlbench.evaluate(Careless(), test="GC", episodes=1)
     assert caplog.messages == ["Compiling Careless. Every process must, since it uses `LARGE`."]
 

@@ -10,7 +10,7 @@ from brlbench import Error
 from brlbench.pipeline.restore import restore
 from brlbench.storage.archive import Archive
 from brlbench.study.expand import read_study
-from brlbench.study.plan import loaded_agent
+from brlbench.study.loading import loaded_agent
 
 pytestmark = pytest.mark.filterwarnings("ignore:with fewer")
 

@@ -68,7 +68,7 @@ from brlbench.pipeline.driver.run import Run
 run = Run.of(pathlib.Path("study.yaml"), pathlib.Path("out"))
 run.begin(print)
 crew = Crew(run.context())
-crew.size, rehearsal.is_first_time = 2, lambda _: True
+crew.size = 2
 rehearsal.rehearse(crew, run.items)
 assert not any(run.workspace.pieces(cell) for cell in run.plan.cells)
 

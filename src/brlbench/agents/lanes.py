@@ -13,8 +13,7 @@ from brlbench.agents.base import Brief, names
 from brlbench.arrays import Array
 from brlbench.beliefs.rewards import Bernoulli
 from brlbench.errors import Error
-from brlbench.kernels.compiling import announce
-from brlbench.kernels.jit import Kernel, allocating, bind, entry, inline, unbound
+from brlbench.kernels.jit import Entry, Kernel, allocating, bind, inline, unbound
 from brlbench.kernels.snapshot import Opaque, Snapshot, portable
 
 
@@ -35,12 +34,9 @@ _of_snapshots: dict[str, Kernels] = {}
 
 
 @cache
-def compile_with(kernels: Kernels, template: Kernel) -> Kernel:
+def compile_with(kernels: Kernels, template: Kernel) -> Entry:
     """A function that calls these kernels by their names."""
-    dispatcher = entry(bind(template, kernels.label, **kernels._asdict()), cached=kernels.cached)
-    if kernels.notice:
-        announce(dispatcher, kernels.notice)
-    return dispatcher
+    return Entry(bind(template, kernels.label, **kernels._asdict()), cached=kernels.cached, notice=kernels.notice)
 
 
 reset = act = observe = reset_lanes = act_lanes = observe_lanes = unbound

@@ -12,7 +12,7 @@ from brlbench.agents.base import Agent, Brief, is_tuned
 from brlbench.arrays import Array
 from brlbench.errors import Error, describe_exception
 from brlbench.kernels import streams
-from brlbench.kernels.clock import training_stopwatch
+from brlbench.kernels.clock import stopwatch
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.problem import generator
 
@@ -63,7 +63,7 @@ def told_to_train(agent: TrainedAgent, brief: Brief) -> dict[str, Any]:
 
 def train(agent: TrainedAgent, brief: Brief, seed: int) -> Training:
     told, rng = told_to_train(agent, brief), generator(streams.root(seed, "train"))
-    elapsed = training_stopwatch()
+    elapsed = stopwatch()
     try:
         # A copy, so that whatever it keeps besides its arrays is lost here as it is between jobs.
         returned = with_training(agent, None).train(brief.prior, told.pop("discount"), rng, **told)

@@ -95,7 +95,7 @@ class OneByOne(_PythonPlayer):
 
     def _play(self, tape: Tape, rows: slice, steps: range, learning: bool) -> None:
         learner, whereabouts, chosen = self._learner, tape.whereabouts.data, tape.chosen.data
-        self._step = self._step or _without_dispatch(_steps, tape, 0, 0, 0)
+        self._step = self._step or _steps.compiled_for(tape, 0, 0, 0)
         outcomes, actions = self._step(tape, rows.start, steps.start, steps.stop), self._brief.prior.actions
         sees_reward, x = names(learner.observe, "reward"), int(tape.states[rows.start, steps.start])
         for t in steps:
@@ -127,7 +127,7 @@ class Batched(_PythonPlayer):
     def _play(self, tape: Tape, rows: slice, steps: range, learning: bool) -> None:
         learner, whereabouts, count = self._learner, tape.whereabouts.data, rows.stop - rows.start
         x = tape.states[rows, steps.start].astype(np.int64)
-        self._step = step = self._step or _without_dispatch(_step_batch, tape, 0, 0, x, x, np.empty(0), x)
+        self._step = step = self._step or _step_batch.compiled_for(tape, 0, 0, x, x, np.empty(0), x)
         for t in steps:
             whereabouts[1] = t
             u = as_actions(learner.act(x.copy()), count)
@@ -136,11 +136,6 @@ class Batched(_PythonPlayer):
             if learning:
                 learner.observe(x, u, y, **dict.fromkeys(self._reward_names, rewards))
             x = following
-
-
-def _without_dispatch(kernel: Any, *examples: Any) -> Any:
-    types = tuple(map(kernel.typeof_pyval, examples))
-    return kernel.overloads[types].entry_point if types in kernel.overloads else kernel.compile(types)  # which locks
 
 
 @entry

@@ -1,21 +1,26 @@
-"""Where compiled code is kept, and how processes share it."""
+"""Where compiled code is kept, and how processes share it.
+
+Numba's own cache misses an edit to a function that is called, and processes that compile two signatures at once can
+leave its index pointing at each other's code. So each signature of each entry point has a folder of its own, named by
+a hash of all the source that it reaches.
+"""
 
 import fcntl
 import gc
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import llvmlite
 import numba
+import numpy as np
 from llvmlite import binding
-from numba.core.compiler_lock import global_compiler_lock
 from platformdirs import user_cache_path
 
-_LAYERS_WITH_KERNELS = ("kernels", "solvers", "beliefs", "agents", "engine", "tuning", "optimum")
 _SETTINGS_THAT_CHANGE_CODE = (
     "BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "ENABLE_AVX", "CPU_NAME", "CPU_FEATURES", "USING_SVML",
     "DEBUGINFO_DEFAULT", "DEBUG_JIT",
@@ -24,59 +29,95 @@ _SETTINGS_THAT_CHANGE_CODE = (
 
 @cache
 def cache_folder() -> Path:
-    """One folder for each CPU type, setting of Numba and version of the kernels: Numba misses edits to a callee."""
-    settings = [getattr(numba.config, name) for name in _SETTINGS_THAT_CHANGE_CODE]
+    """One for each CPU type, and for each version and setting of the compiler."""
+    settings = [getattr(numba.config, name, None) for name in _SETTINGS_THAT_CHANGE_CODE]
     compiler = numba.__version__, llvmlite.__version__, binding.get_host_cpu_features().flatten()
-    digest = hashlib.sha256(repr((compiler, settings)).encode())
-    for layer in _LAYERS_WITH_KERNELS:
-        for source in sorted((Path(__file__).parents[1] / layer).rglob("*.py")):
-            digest.update(source.read_bytes())
-    digest.update((Path(__file__).parents[1] / "compiled.py").read_bytes())
-    folder = Path(numba.config.CACHE_DIR or user_cache_path("brlbench")) / digest.hexdigest()[:16]
+    options = _source_hash(str(Path(__file__).with_name("jit.py")))
+    folder = Path(numba.config.CACHE_DIR or user_cache_path("brlbench")) / _hash(compiler, settings, options)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
-def is_covered(module: str | None) -> bool:
-    """Whether any change to a module gives another cache folder."""
-    package, _, rest = (module or "").partition(".")
-    return package == "brlbench" and rest.partition(".")[0] in (*_LAYERS_WITH_KERNELS, "compiled")
+def is_ours(thing: Any) -> bool:
+    """Whether a class or a function is part of brlbench."""
+    return str(getattr(thing, "__module__", "")).startswith("brlbench.")
 
 
-def is_first_time(name: str) -> bool:
-    """True only for the first process to ask, until the cache is replaced."""
-    try:
-        (cache_folder() / f"{name}.seen").touch(exist_ok=False)
-    except FileExistsError:
-        return False
-    return True
-
-
-def keep_in_cache(dispatcher: Any) -> None:
-    compile_unlocked, function = dispatcher.compile, dispatcher.py_func
-
-    def compile_locked(signature: Any) -> Any:
-        dispatcher.targetctx.refresh()  # slow the first time, and every other rank would wait for it
-        # Processes that compile at once can leave Numba's index pointing at each other's code.
-        path = cache_folder() / f"{function.__module__}.{function.__qualname__}.lock"
-        with global_compiler_lock, path.open("w") as lock:  # so that waiting, too, is seen as compiling
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            with _compiling_into(cache_folder()):
-                dispatcher.enable_caching()
-                return compile_unlocked(signature)
-
-    dispatcher.compile = compile_locked
+def name_for(function: FunctionType, signature: tuple[Any, ...]) -> str:
+    """Differs whenever the compiled code could."""
+    records = list(_records(signature))
+    layout = [(record.__module__, record._fields) for record in records]
+    return f"{function.__qualname__}_{_hash(str(signature), layout, sorted(_reached(function, records)))}"
 
 
 @contextmanager
-def _compiling_into(folder: Path) -> Iterator[None]:
-    """The collector would spend an eighth of the time on the compiler's many small objects."""
-    before, collecting = numba.config.CACHE_DIR, gc.isenabled()
-    numba.config.CACHE_DIR = str(folder)
-    gc.disable()
-    try:
-        yield
-    finally:
-        numba.config.CACHE_DIR = before
-        if collecting:
-            gc.enable()
+def compiling_into(folder: Path) -> Iterator[None]:
+    """One process compiles while the others wait, on a file system that has locks; elsewhere they all do."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        before, collecting = numba.config.CACHE_DIR, gc.isenabled()
+        numba.config.CACHE_DIR = str(folder)
+        gc.disable()  # it would spend an eighth of the time on the compiler's many small objects
+        try:
+            yield
+        finally:
+            numba.config.CACHE_DIR = before
+            if collecting:
+                gc.enable()
+
+
+def with_nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from with_nested(constant)
+
+
+def _records(kinds: Any) -> Iterator[Any]:
+    """The classes of the named tuples among some Numba types."""
+    for kind in kinds:
+        if isinstance(kind, numba.types.BaseNamedTuple):
+            yield kind.instance_class
+        if isinstance(kind, numba.types.BaseTuple):
+            yield from _records(kind)
+
+
+def _reached(root: FunctionType, records: list[Any]) -> set[str]:
+    """Hashes of our files whose functions the root may call, and of the constants that those read."""
+    facts, functions = set(), [root]
+    for function in functions:
+        if is_ours(function):
+            facts.add(_source_hash(function.__code__.co_filename))
+        variants = [variant for kind, variant in getattr(function, "variants", {}).items() if kind in records]
+        for name, value in [*_globals_of(function), *(("", variant) for variant in variants)]:
+            if isinstance(called := getattr(value, "__wrapped__", value), FunctionType):
+                if called not in functions:
+                    functions.append(called)
+            elif isinstance(value, np.ndarray):
+                facts.add(f"{name} {_hash(value.tobytes())}")
+            elif isinstance(value, int | float | np.generic):
+                facts.add(f"{name} {value!r}")
+    return facts
+
+
+def _globals_of(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    """With those that it may look up in a module of ours. A library's functions go by the compiler's version."""
+    if function.__module__.partition(".")[0] in ("numba", "numpy", "llvmlite"):
+        return
+    names = {name for code in with_nested(function.__code__) for name in code.co_names}
+    for name in names & function.__globals__.keys():
+        value = function.__globals__[name]
+        yield name, value
+        if isinstance(value, ModuleType) and value.__name__.startswith("brlbench"):
+            yield from ((member, vars(value)[member]) for member in names & vars(value).keys())
+
+
+@cache
+def _source_hash(file: str) -> str:
+    return _hash(Path(file).read_bytes())
+
+
+def _hash(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]

@@ -1,88 +1,99 @@
-"""This thread's core time, in seconds, from Python and from within a kernel."""
+"""The time that an agent is charged, in seconds. Compiling is never part of it."""
 
 import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache, wraps
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, event
 from numba.extending import intrinsic
 
+from brlbench.arrays import Array
+from brlbench.kernels.jit import COMPILING_EVENTS
+
 
 class _Compiling(event.Listener):
-    """Adds up the time that Numba spends compiling or loading. Its lock is re-entrant."""
+    """Adds up what the clocks show while Numba compiles or loads. Its events nest."""
 
-    seconds, depth = 0.0, 0
+    seconds, depth = np.zeros(3), 0
 
     def on_start(self, _: Any) -> None:
-        self.seconds -= 0 if self.depth else time.thread_time()
+        self.seconds = self.seconds - (0 if self.depth else _clocks())
         self.depth += 1
 
     def on_end(self, _: Any) -> None:
         self.depth -= 1
-        self.seconds += 0 if self.depth else time.thread_time()
+        self.seconds = self.seconds + (0 if self.depth else _clocks())
 
 
 _compiling = _Compiling()
-event.register("numba:compiler_lock", _compiling)
+for _kind in COMPILING_EVENTS:
+    event.register(_kind, _compiling)
+_tables_used: list[float] = []
 
 
-def python_clock() -> float:
-    """Stands still while Numba compiles."""
-    return time.thread_time() - _compiling.seconds
+def stopwatch(*, waiting: bool = True) -> Callable[[], float]:
+    """Gives the core time since now, with that of threads and child processes.
 
-
-def stopwatch() -> Callable[[], float]:
-    """Gives the core time since now of a user's code, with that of the threads that its libraries start."""
-
-    def read() -> tuple[float, float]:
-        return python_clock(), _of_working_threads() - _compiling.seconds
-
-    started = read()
-    return lambda: max(now - then for now, then in zip(read(), started, strict=True))
-
-
-def training_stopwatch() -> Callable[[], float]:
-    """The same with child processes, or the time that passed if that is longer: waiting for a GPU holds a core too.
-
-    Time spent queueing for a core on a busy machine is left out.
+    With `waiting`, it gives the time that passed if that is longer, as for a GPU or a server, less any spent queueing
+    for a core.
     """
-    computed, children, queued = stopwatch(), _of_children(), _queueing()
-    started = time.perf_counter() - _compiling.seconds
-
-    def elapsed() -> float:
-        passed = time.perf_counter() - _compiling.seconds - started
-        passed -= sum(seconds - queued.get(thread, 0) for thread, seconds in _queueing().items())
-        return max(computed() + _of_children() - children, passed)
-
-    return elapsed
+    started = _clocks() - _compiling.seconds
+    return lambda: float((_clocks() - _compiling.seconds - started)[: 2 + waiting].max())
 
 
-def _of_children() -> float:
-    """Those that have ended."""
-    return sum(os.times()[2:4])
+def charged_table(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps the last few tables that a function built, yet charges `table_seconds` for one at each use."""
+
+    @lru_cache(4)
+    def timed(*arguments: Any) -> tuple[Any, float]:
+        elapsed = stopwatch(waiting=False)
+        return build(*arguments), elapsed()
+
+    @wraps(build)
+    def use(*arguments: Any) -> Any:
+        table, seconds = timed(*arguments)
+        _tables_used.append(seconds)
+        return table
+
+    return use
 
 
-def _queueing() -> dict[Path, float]:
-    """For each thread, how long it has been ready to run without a core."""
-    seconds = {}
-    for path in Path("/proc/self/task").glob("*/schedstat"):
-        with suppress(OSError):  # the thread has just ended
-            seconds[path] = int(path.read_text().split()[1]) / 1e9
+def table_seconds() -> float:
+    """What it took to build the tables that were used since the last call."""
+    seconds, _tables_used[:] = sum(_tables_used), []
     return seconds
 
 
-def _of_working_threads() -> float:
+def _clocks() -> Array:
+    """The core time of this thread, that of all who work with it, and the time in which it could run."""
+    dealing, children = _dealing_seconds(), sum(os.times()[2:4])
+    passed = time.perf_counter() - _queueing_seconds()
+    return np.array([time.thread_time(), time.process_time() + children - dealing, passed - dealing])
+
+
+def _queueing_seconds() -> float:
+    """How long threads have been ready to run without a core. Only Linux tells."""
+    with suppress(OSError):  # also if a thread has just ended
+        for thread in os.listdir("/proc/self/task"):  # noqa: PTH208 (this is called often)
+            _queued[thread] = int(Path(f"/proc/self/task/{thread}/schedstat").read_bytes().split()[1])
+    return sum(_queued.values()) / 1e9
+
+
+_queued: dict[str, int] = {}  # also of threads that have ended, or the sum would fall
+
+
+def _dealing_seconds() -> float:
     """On a job's first rank, the main thread deals out tasks and saves results while another computes."""
-    main = threading.main_thread()
-    if main is threading.current_thread():
-        return time.process_time()
-    return time.process_time() - time.clock_gettime(time.pthread_getcpuclockid(main.ident or 0))
+    main, clock_of = threading.main_thread(), getattr(time, "pthread_getcpuclockid", None)  # macOS has none
+    return time.clock_gettime(clock_of(main.ident)) if clock_of and main is not threading.current_thread() else 0.0
 
 
 @intrinsic

@@ -4,21 +4,25 @@ Our kernels never allocate, so they run without Numba's reference counting, whos
 array of a state tuple would cost more than the arithmetic. Nothing uses `fastmath`: it changes bits.
 """
 
+import logging
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import wraps
 from types import FunctionType
 from typing import Any, TypeAlias
 
 import numba
+import numpy as np
+from numba.core import event
 from numba.extending import intrinsic, overload
 
-from brlbench.kernels.cache import keep_in_cache
-from brlbench.kernels.fragments import FragmentCompiler
+from brlbench.kernels.cache import cache_folder, compiling_into, name_for
 
 Kernel: TypeAlias = Callable[..., Any]
+COMPILING_EVENTS = "brlbench:compile", "numba:compiler_lock"  # ours covers the wait for another process
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": FragmentCompiler}
+_INNER = _OPTIONS | {"no_cpython_wrapper": True}
 _ALLOCATING = {"_nrt": True, "forceinline": False}
 
 
@@ -41,6 +45,7 @@ def by_kind(part: str = "") -> Callable[[Kernel], Any]:
 
     def decorate(default: Any) -> Any:
         variants: dict[type, Kernel] = {}
+        default.variants = variants
 
         def choose(state: Any, *_: Any) -> Kernel:
             kind = state.types[state.fields.index(part)] if part else state
@@ -76,12 +81,41 @@ def public(function: Kernel) -> Kernel:
     return from_python
 
 
-def entry(function: Kernel, *, cached: bool = True) -> Any:
-    """A kernel that Python calls, cached across processes."""
-    dispatcher = numba.njit(getattr(function, "py_func", function), nogil=True, **_OPTIONS)
-    if cached:
-        keep_in_cache(dispatcher)
-    return dispatcher
+class Entry:
+    """A kernel that Python calls. It is compiled for each set of argument types, and cached across processes."""
+
+    def __init__(self, function: Any, *, cached: bool = True, notice: str = "") -> None:
+        """The `notice` is logged if it has to be compiled."""
+        self._function, self._cached, self._notice = function, cached, notice
+        self._by_types: dict[Any, Kernel] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.compiled_for(*arguments)(*arguments)
+
+    def compiled_for(self, *arguments: Any) -> Kernel:
+        """A hot loop in Python can keep this, and spare the look at the types."""
+        if (types := _type_of(arguments)) not in self._by_types:
+            with event.trigger_event(COMPILING_EVENTS[0]):
+                self._by_types[types] = self._compile(tuple(map(numba.typeof, arguments)))
+        return self._by_types[types]
+
+    def _compile(self, signature: tuple[Any, ...]) -> Kernel:
+        folder = cache_folder() / name_for(self._function, signature)
+        with compiling_into(folder) if self._cached else nullcontext():
+            if self._notice and not any(folder.glob("*/*")):
+                logging.getLogger("brlbench").warning(self._notice)
+            return numba.njit([signature], cache=self._cached, nogil=True, **_OPTIONS)(self._function)
+
+
+entry = Entry
+
+
+def _type_of(value: Any) -> Any:
+    """Tells values apart as `numba.typeof` does, in a twentieth of its time."""
+    if isinstance(value, np.ndarray):
+        flags = value.flags
+        return value.dtype, value.ndim, flags.c_contiguous, flags.c_contiguous or flags.f_contiguous, flags.writeable
+    return (type(value), *map(_type_of, value)) if isinstance(value, tuple) else type(value)
 
 
 def bind(template: Any, label: str, /, **names: Any) -> Kernel:

@@ -9,17 +9,17 @@ listed here makes the whole `Opaque`: it is then compiled in each process.
 import dis
 import hashlib
 from collections import namedtuple
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core.registry import CPUDispatcher
 from numba.core.typing.templates import builtin_registry
+from numba.extending import is_jitted
 
-from brlbench.kernels.cache import is_covered
+from brlbench.kernels.cache import is_ours, with_nested
 
 _SCALARS = (bool, int, float, complex, str, bytes, type(None), type(...))
 _LIBRARIES = ("builtins", "math", "cmath", "operator", "_operator", "numpy")  # Numba itself implements them
@@ -59,7 +59,7 @@ class Snapshot:
             self._facts.append((value.dtype.str, value.shape, value.strides, hashlib.sha256(value.tobytes()).digest()))
         elif known := _library_name(value):
             self._facts.append(known)
-        elif type(value) is CPUDispatcher:
+        elif is_jitted(value):
             return self._helper(value, name)
         elif type(value) is ModuleType:
             used = sorted(attributes.intersection(vars(value)))
@@ -77,7 +77,7 @@ class Snapshot:
 
     def _helper(self, dispatcher: Any, name: str) -> Copier:
         options = dispatcher.targetoptions
-        if options.keys() - _OPTIONS or dispatcher.locals or not dispatcher._can_compile:
+        if options.keys() - _OPTIONS or dispatcher.locals or _has_fixed_signature(dispatcher):
             raise Opaque(f"`{name}` has a signature or unusual options")
         is_new = id(dispatcher) not in self._helpers
         if is_new:
@@ -99,11 +99,11 @@ class Snapshot:
         """`on_creation` gets the copy before its globals are copied, which may lead back to it."""
         if type(function) is not FunctionType or function.__kwdefaults__:
             raise Opaque(f"{function!r:.60} is not a plain function")
-        if is_covered(function.__module__):
+        if is_ours(function):
             self._facts.append(_library_name(function))
             return lambda: function
         code, number = function.__code__, len(self._facts)
-        codes = list(_with_nested(code))
+        codes = list(with_nested(code))
         self._facts += map(_meaning, codes)
         attributes = frozenset(name for part in codes for name in part.co_names)
         read = sorted({name for part in codes for name in _globals_read(part)}.intersection(function.__globals__))
@@ -125,11 +125,13 @@ class Snapshot:
         return copier
 
 
-def _with_nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _with_nested(constant)
+def _has_fixed_signature(dispatcher: Any) -> bool:
+    try:
+        for signature in dispatcher.signatures[:1]:
+            dispatcher.compile(signature)  # it has that one, so this costs nothing
+    except RuntimeError:
+        return True
+    return False
 
 
 def _meaning(code: CodeType) -> tuple[Any, ...]:
@@ -150,7 +152,7 @@ def _library_name(value: Any) -> str | None:
     module = name if isinstance(value, ModuleType) else getattr(value, "__module__", None)
     if not (isinstance(name, str) and isinstance(module, str)):
         return None
-    return f"{module} {name}" if module.partition(".")[0] in _LIBRARIES or is_covered(module) else None
+    return f"{module} {name}" if module.partition(".")[0] in _LIBRARIES or module.startswith("brlbench.") else None
 
 
 def _check_numba_is_not_extended() -> None:
@@ -164,7 +166,7 @@ def _check_numba_is_not_extended() -> None:
 def portable(memory: Any) -> Any:
     """The same memory, with each named tuple of a user's as one of a class that every process has."""
     if isinstance(memory, tuple):
-        if is_covered(type(memory).__module__):
+        if is_ours(type(memory)):
             return memory
         items = map(portable, memory)
         return _record(" ".join(memory._fields))(*items) if hasattr(memory, "_fields") else tuple(items)

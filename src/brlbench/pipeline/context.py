@@ -9,7 +9,8 @@ from brlbench.agents.base import Agent
 from brlbench.arrays import Array
 from brlbench.storage.records import this_machine
 from brlbench.storage.workspace import Workspace
-from brlbench.study.plan import Cell, Plan, loaded_agent
+from brlbench.study.loading import loaded_agent
+from brlbench.study.plan import Cell, Plan
 
 
 class Witness:

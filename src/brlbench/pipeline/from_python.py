@@ -37,7 +37,8 @@ from brlbench.study.costs import estimate_costs
 from brlbench.study.document import Document
 from brlbench.study.expand import expand_study
 from brlbench.study.in_hand import study_from
-from brlbench.study.plan import Cell, loaded_agent, slug
+from brlbench.study.loading import loaded_agent
+from brlbench.study.plan import Cell, slug
 from brlbench.study.sources import Sources
 
 

@@ -13,8 +13,6 @@ from brlbench.engine.loop import Play
 from brlbench.engine.pool import draw_block
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error
-from brlbench.kernels.cache import is_first_time
-from brlbench.kernels.sizes import known
 from brlbench.pipeline.context import Context
 from brlbench.pipeline.crew import Crew
 from brlbench.study.plan import Cell
@@ -25,7 +23,7 @@ def rehearse(crew: Crew, keys: Collection[str]) -> None:
     """For the items with these keys. It runs no user's code and keeps no result; what it misses is compiled later."""
     context = crew.context
     cells = [cell for cell in context.plan.cells if cell.key in keys or cell.search_key in keys]
-    if crew.size == 1 or not (new := [cell for cell in cells if _is_new(context, cell)]):
+    if crew.size == 1 or not (new := [cell for cell in cells if _runs_no_users_code(cell)]):
         return
     by_kernels = {kernels_of(_agent(context, cell), context.plan.setting(cell).brief).label: cell for cell in new}
     parts = [(_draw_pool, new[0].id)] if new[0].pool_key in keys else []
@@ -33,11 +31,8 @@ def rehearse(crew: Crew, keys: Collection[str]) -> None:
     list(crew.map(_run_part, parts))
 
 
-def _is_new(context: Context, cell: Cell) -> bool:
-    if not cell.built_in or not cell.compiled or cell.training or cell.sampler:
-        return False
-    test = context.plan.distributions[cell.test_digest]
-    return is_first_time(f"{cell.type}-{len(known(test.states))}-{len(known(test.actions))}")
+def _runs_no_users_code(cell: Cell) -> bool:
+    return cell.built_in and cell.compiled and not cell.training and not cell.sampler
 
 
 def _agent(context: Context, cell: Cell) -> CompiledAgent:

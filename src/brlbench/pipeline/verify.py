@@ -17,7 +17,8 @@ from brlbench.pipeline.restore import write_new
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import Episodes
 from brlbench.study.expand import read_study
-from brlbench.study.plan import Cell, Plan, loaded_agent
+from brlbench.study.loading import loaded_agent
+from brlbench.study.plan import Cell, Plan
 from brlbench.tuning.space import space_of
 
 

@@ -11,7 +11,8 @@ from brlbench.agents.contract import demands_of
 from brlbench.engine.controls import controls_seconds
 from brlbench.engine.judged import judging_seconds
 from brlbench.engine.pool import block_size
-from brlbench.study.plan import Cell, Plan, loaded_agent
+from brlbench.study.loading import loaded_agent
+from brlbench.study.plan import Cell, Plan
 from brlbench.tuning.space import space_of
 
 # Agents state their cost on a Zen 5 core. A Zen 3 takes about 1.6 times as long, and a Zen 1 nearly 3 times.

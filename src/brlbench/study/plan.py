@@ -5,25 +5,22 @@ import json
 import re
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from brlbench.agents.base import Agent
 from brlbench.agents.trained import Training
 from brlbench.engine.cautions import cautions
 from brlbench.engine.precision import FIRST_LOOK
 from brlbench.engine.setting import Curves, MeasureName, Setting
-from brlbench.errors import Error
 from brlbench.optimum.ceilings import CEILINGS, Ceiling
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.problem import Problem
 from brlbench.problems.rare_rewards import rare_reward_warning
 from brlbench.stats.intervals import FEW_EPISODES
-from brlbench.study.agent_types import BUILT_IN, AgentType, agent_type
+from brlbench.study.agent_types import BUILT_IN, AgentType
 from brlbench.study.samplers import NamedFamily
 
 
@@ -201,19 +198,6 @@ class Plan:
         test, calendar = self.distributions[ceiling.test_digest], (ceiling.discount, ceiling.horizon)
         rare = None if ceiling.judge else rare_reward_warning(test, *calendar, ceiling.episodes, ceiling.reset_every)
         return rare and f"the ceiling with the MDP known is doubtful: {rare} `episodes` under `optimum`"
-
-
-@contextmanager
-def loaded_agent(cell: Cell, folder: Path) -> Iterator[Agent]:
-    """A cell's agent, before any offline step, for a study that lies in `folder`. Use it only within this.
-
-    What was computed within may be saved under the cell's key if this ends without an error.
-    """
-    kind = agent_type(cell.type, folder, cell.files)
-    if kind.revision != cell.revision.partition(".")[2]:
-        raise Error(f"the code of {cell.agent} changed during the run; run the same command again")
-    with kind.running():
-        yield kind.cls(**cell.parameters)
 
 
 def seeds_among(cells: Iterable[Cell]) -> Iterator[list[Cell]]:

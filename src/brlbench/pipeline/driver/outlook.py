@@ -8,7 +8,8 @@ from brlbench.kernels.cache import cache_folder
 from brlbench.pipeline.driver.run import Run
 from brlbench.pipeline.schedule import Job
 from brlbench.report.text import duration
-from brlbench.study.plan import Cell, loaded_agent
+from brlbench.study.loading import loaded_agent
+from brlbench.study.plan import Cell
 from brlbench.tuning.space import space_of
 
 _PROCESS_SECONDS = 2.5  # to import libraries and load compiled code
@@ -43,13 +44,13 @@ def outlook(run: Run, missing: Mapping[str, list[range]], jobs: Mapping[str, Job
 
 def _compiling_seconds(run: Run, cells: list[Cell]) -> float:
     """The cache names an agent's compiled code by its kernels' label."""
-    cached = {path.stem for path in cache_folder().glob("*.lock")}
+    cached = {path.name for path in cache_folder().iterdir()}
     seconds = 0 if cached else _COMPILING_SECONDS
     for cell in {cell.type: cell for cell in cells}.values():
         with loaded_agent(cell, run.study_folder) as loaded:
             agent = space_of(loaded).candidates()[0]
             if isinstance(agent, CompiledAgent) and is_compiled(agent):
                 label = kernels_of(agent, run.plan.setting(cell).brief).label
-                seconds += 0 if any(name.endswith(label) for name in cached) else _COMPILING_SECONDS_AN_AGENT
+                seconds += 0 if any(label in name for name in cached) else _COMPILING_SECONDS_AN_AGENT
                 cached.add(label)
     return seconds

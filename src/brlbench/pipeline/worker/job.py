@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 from numba.core import event
-from numba.core.registry import cpu_target
 
 from brlbench.errors import Error, describe_exception
+from brlbench.kernels.jit import COMPILING_EVENTS
 from brlbench.pipeline import stages
 from brlbench.pipeline.context import Context, Witness
 from brlbench.pipeline.crew import Crew
@@ -49,9 +49,6 @@ def run_rank(run_folder: Path, job: str, size: int, activity: Activity) -> None:
         schedule, plan = Schedule.read(work_folder), Archive(work_folder / PLAN).plan
         context = Context(plan, Workspace(work_folder), Path(schedule.study_folder), schedule.unit_seconds)
         context.witness, context.machine = reporter, this_machine(ranks.library)
-        if job in schedule.jobs:
-            with for_good():
-                cpu_target.target_context.refresh()  # the rest of Numba, which each rank would load at its first task
         world = World(context, ranks)
         if ranks.rank:
             world.serve()
@@ -105,7 +102,8 @@ class _Reporter(Witness, event.Listener):
         self._left: dict[str, int] = {}
         self._pace: dict[str, float] = {}
         self._told = -inf
-        event.register("numba:compiler_lock", self)
+        for kind in COMPILING_EVENTS:
+            event.register(kind, self)
 
     def on_start(self, _: event.Event) -> None:
         self._activity.compiling += 1

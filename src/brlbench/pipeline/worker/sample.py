@@ -18,7 +18,7 @@ from brlbench.engine.pool import draw_block
 from brlbench.engine.setting import Setting
 from brlbench.pipeline.schedule import PLAN, TIMINGS
 from brlbench.storage.archive import Archive
-from brlbench.study.plan import loaded_agent
+from brlbench.study.loading import loaded_agent
 from brlbench.tuning.space import space_of
 
 _ENOUGH_SECONDS = 0.25

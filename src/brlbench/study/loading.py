@@ -1,0 +1,23 @@
+"""A cell's agent, from the files that the study names."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from brlbench.agents.base import Agent
+from brlbench.errors import Error
+from brlbench.study.agent_types import agent_type
+from brlbench.study.plan import Cell
+
+
+@contextmanager
+def loaded_agent(cell: Cell, folder: Path) -> Iterator[Agent]:
+    """A cell's agent, before any offline step, for a study that lies in `folder`. Use it only within this.
+
+    What was computed within may be saved under the cell's key if this ends without an error.
+    """
+    kind = agent_type(cell.type, folder, cell.files)
+    if kind.revision != cell.revision.partition(".")[2]:
+        raise Error(f"the code of {cell.agent} changed during the run; run the same command again")
+    with kind.running():
+        yield kind.cls(**cell.parameters)
