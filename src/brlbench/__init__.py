@@ -14,7 +14,7 @@ _HOMES = {
     "TrainedAgent": "agents.trained",
     "compare": "pipeline.from_python",
     "distribution": "study.problems",
-    "environment": "problems.gym",
+    "environment": "vector",
     "environments": "vector",
     "evaluate": "evaluation",
     "load": "report.results",

@@ -5,12 +5,13 @@ import numpy as np
 from brlbench.arrays import Array
 from brlbench.beliefs import mean_model as _mean_model
 from brlbench.beliefs.belief import rewards_are_learnt
+from brlbench.beliefs.masks import if_allowed
 from brlbench.beliefs.mean_model import MeanModel
 from brlbench.kernels import streams
 from brlbench.kernels.jit import inline, public
 from brlbench.problems.distribution import Distribution
 from brlbench.solvers import planning
-from brlbench.solvers.known import solve_rows
+from brlbench.solvers.known import dot
 from brlbench.solvers.scale import check_discount
 
 __all__ = ["action_values", "argmax", "integer", "learn", "mean_model", "restart", "solve", "uniform"]
@@ -56,7 +57,7 @@ def learn(model: MeanModel, state: int, action: int, next_state: int, reward: fl
 
 @public
 def action_values(model: MeanModel, state: int) -> Array:
-    """The optimal Q of each action."""
+    """The optimal Q of each action, which is −∞ for a forbidden one."""
     q = np.empty(model.solver.actions)
     planning.action_values(model.solver, state, 0, q)
     return q
@@ -71,7 +72,11 @@ def solve(model: MeanModel, transitions: Array, rewards: Array) -> Array:
         for action in range(transitions.shape[1]):
             if not _is_probability_vector(transitions[state, action]):
                 raise ValueError("each row of transitions must be a probability vector")
-    solve_rows(model.solver, transitions, rewards)
+            reward = if_allowed(
+                model.belief.mask, state, action, dot(transitions[state, action], rewards[state, action])
+            )
+            planning.set_row(model.solver, state, action, transitions[state, action], 1.0, reward)
+    planning.solve_afresh(model.solver)
     q = np.empty(transitions.shape[:2])
     for state in range(len(q)):
         planning.action_values(model.solver, state, 0, q[state])

@@ -1,4 +1,4 @@
-"""`brlbench.environments`."""
+"""`brlbench.environment` and `brlbench.environments`."""
 
 from typing import Annotated, Any
 
@@ -9,11 +9,17 @@ from brlbench.engine.environments import Environments
 from brlbench.engine.setting import Procedure
 from brlbench.errors import Error
 from brlbench.fields import Whole, explain
+from brlbench.problems.gym import Environment
 from brlbench.study.problems import problem_of
 
 
 class _Arguments(Procedure):
     lanes: Annotated[int, Field(ge=1, le=limits.LANES), Whole]
+
+
+def environment(problem: Any, *, seed: int | None = None) -> Environment:
+    """A fixed MDP, or one drawn with `seed` from anything that `distribution` takes, as a Gymnasium environment."""
+    return Environment(problem_of(problem, {}, None), seed)
 
 
 def environments(

@@ -1,6 +1,5 @@
 """Index policies for problems of one state."""
 
-from functools import lru_cache
 from math import ceil, inf, log, sqrt
 from typing import Annotated, NamedTuple
 
@@ -11,11 +10,12 @@ from brlbench import limits
 from brlbench.agents.base import Brief
 from brlbench.agents.contract import BuiltIn, Demands
 from brlbench.arrays import Array
+from brlbench.beliefs.masks import Mask, best_action, mask_of
 from brlbench.beliefs.rewards import Bernoulli
 from brlbench.errors import Error
 from brlbench.fields import NonNegative, Probability
+from brlbench.kernels.clock import charged_table
 from brlbench.kernels.jit import entry, inline
-from brlbench.kernels.streams import argmax
 
 _TABULATED_PULLS = 500
 _LOOK_AHEAD = 1_500  # pulls at most, past the table's last
@@ -28,6 +28,7 @@ class Arms(NamedTuple):
     paid: Array  # [arm]: in all
     indices: Array  # [arm]: scratch
     scale: float
+    mask: Mask
 
 
 class CalibratedArms(NamedTuple):
@@ -37,6 +38,7 @@ class CalibratedArms(NamedTuple):
     tables: Array  # [prior, pulls, successes]
     priors: Array  # [prior, 2]: successes and failures
     prior_of: Array  # [arm]
+    mask: Mask
 
 
 class Bandit(BuiltIn):
@@ -64,7 +66,7 @@ class UCB1(Bandit):
 
     def build_memory(self, brief: Brief, lanes: int) -> Arms:
         pulls, paid, index = np.zeros((3, brief.prior.actions))
-        return Arms(pulls, paid, index, self.scale)
+        return Arms(pulls, paid, index, self.scale, mask_of(brief.prior.allowed))
 
     @staticmethod
     def act(m: Arms, x: int, rng: Array) -> int:
@@ -74,10 +76,10 @@ class UCB1(Bandit):
         doubt = 2 * log(steps)
         for u in range(len(m.indices)):
             m.indices[u] = m.paid[u] / m.pulls[u] + m.scale * sqrt(doubt / m.pulls[u]) if m.pulls[u] else inf
-        return argmax(m.indices, rng)
+        return best_action(m.mask, x, m.indices, rng)
 
 
-@lru_cache(16)
+@charged_table(kept=16)
 def gittins_table(successes: float, failures: float, discount: float, pulls: int) -> Array:
     """The index of a Beta arm after [pulls, successes] more, to about 10⁻⁴."""
     ahead = min(_LOOK_AHEAD, ceil(log(1e-3) / log(max(discount, 0.1))))
@@ -144,10 +146,10 @@ class Gittins(Bandit):
         last = min(brief.horizon or limits.HORIZON, _TABULATED_PULLS)
         tables = np.array([gittins_table(a, b, float(self._discount(brief)), last) for a, b in priors.tolist()])
         pulls, paid, index = np.zeros((3, brief.prior.actions))
-        return CalibratedArms(pulls, paid, index, tables, priors, prior_of.ravel())
+        return CalibratedArms(pulls, paid, index, tables, priors, prior_of.ravel(), mask_of(brief.prior.allowed))
 
     @staticmethod
     def act(m: CalibratedArms, x: int, rng: Array) -> int:
         for u in range(len(m.indices)):
             m.indices[u] = _gittins_index(m, u)
-        return argmax(m.indices, rng)
+        return best_action(m.mask, x, m.indices, rng)

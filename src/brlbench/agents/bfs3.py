@@ -15,10 +15,11 @@ from brlbench.agents.contract import BuiltIn, Demands
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import Belief, count, forget, predict_reward, retract, rewards_are_learnt, suppose
 from brlbench.beliefs.cumulative import cumulative, predict_with
+from brlbench.beliefs.masks import best_action, if_allowed
 from brlbench.fields import Depth, Simulations
 from brlbench.kernels.jit import inline, kernel
 from brlbench.kernels.sizes import Size, assume, known, pin
-from brlbench.kernels.streams import ROUNDING, argmax, bits, number
+from brlbench.kernels.streams import ROUNDING, bits, number
 from brlbench.problems.distribution import Distribution
 
 _LANES, _BYTES_FOR_LANES = 8, 100_000_000  # at most; results depend on them
@@ -79,8 +80,8 @@ def _expand(
             reward = predict_reward(s.belief, x, u, y, rng)
             branch.state, branch.draws, branch.reward = y, 0, reward
             paid += reward
-        edge = s.edges[node, u]
-        edge.upper, edge.lower = paid / draws + s.discount * leaf[0], paid / draws + s.discount * leaf[1]
+        edge, mean = s.edges[node, u], if_allowed(s.belief.mask, x, u, paid / draws)
+        edge.upper, edge.lower = mean + s.discount * leaf[0], mean + s.discount * leaf[1]
     return word
 
 
@@ -256,7 +257,7 @@ class BFS3(BuiltIn):
         trees = len(s.q) * s.branches.shape[2]
         for first in range(0, trees, len(s.trunks)):
             _grow(s, x, range(first, min(first + len(s.trunks), trees)), levels, rng)
-        return argmax(s.q, rng)
+        return best_action(s.belief.mask, x, s.q, rng)
 
     @staticmethod
     def observe(s: Forward, x: int, u: int, y: int, rng: Array, reward: float) -> None:

@@ -11,6 +11,7 @@ from brlbench.agents.contract import BuiltIn, Demands
 from brlbench.agents.greedy import mean_model_demands
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import Belief, count, forget, rows_are_linked
+from brlbench.beliefs.masks import if_allowed
 from brlbench.beliefs.mean_model import solver_for
 from brlbench.fields import NonNegative
 from brlbench.kernels.jit import by_kind, inline, kernel
@@ -47,7 +48,7 @@ def _write_row(m: Optimism, x: int, u: int) -> None:
     m.boosted[m.favourite[x, u]] += m.eta
     total = m.belief.total[x, u] + m.eta
     earned = m.belief.earned[x, u] + m.eta * m.belief.rewards[x, u, m.favourite[x, u]]
-    set_row(m.solver, x, u, m.boosted, total, earned / total)
+    set_row(m.solver, x, u, m.boosted, total, if_allowed(m.belief.mask, x, u, earned / total))
 
 
 @kernel
@@ -128,7 +129,7 @@ def _optimistic_q(m: StagedOptimism, x: int, u: int, later: Array) -> float:
         worth = m.belief.rewards[x, u, y] + later[y]
         expected += m.belief.counts[x, u, y] * worth
         best = max(best, worth if m.belief.counts[x, u, y] > 0 else -inf)
-    return (expected + m.eta * best) / (m.belief.total[x, u] + m.eta)
+    return if_allowed(m.belief.mask, x, u, (expected + m.eta * best) / (m.belief.total[x, u] + m.eta))
 
 
 @by_kind()

@@ -9,6 +9,7 @@ from pydantic import Field
 from brlbench.agents.base import Brief
 from brlbench.agents.contract import BuiltIn, Demands
 from brlbench.arrays import Array
+from brlbench.beliefs.masks import random_action
 from brlbench.beliefs.mean_model import (
     CountBonus,
     DeviationBonus,
@@ -22,7 +23,7 @@ from brlbench.beliefs.mean_model import (
 from brlbench.fields import NonNegative, Positive, Probability
 from brlbench.kernels.jit import inline
 from brlbench.kernels.sizes import pin
-from brlbench.kernels.streams import argmax, integer, uniform, weighted
+from brlbench.kernels.streams import argmax, uniform, weighted
 from brlbench.solvers.planning import action_values
 
 
@@ -63,7 +64,7 @@ class MeanModelAgent(BuiltIn):
     def act(memory: Greed, x: int, rng: Array, steps_left: int) -> int:
         pin(len(memory.q), memory.model.solver.known_actions)
         if memory.epsilon and uniform(rng) < memory.epsilon:
-            return integer(rng, len(memory.q))
+            return random_action(memory.model.belief.mask, x, len(memory.q), rng)
         action_values(memory.model.solver, x, steps_left, memory.q)
         return _soft_choice(memory.q, memory.temperature, rng) if memory.temperature else argmax(memory.q, rng)
 

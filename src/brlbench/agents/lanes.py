@@ -146,12 +146,14 @@ class Stepper:
         return twin
 
     def act(self, state: int) -> int:
-        self._check(state, 0, 0)
+        self._check(state)
         return self._run(_ACT, state)
 
     def observe(self, state: int, action: int, next_state: int, reward: float | None = None) -> None:
-        self._check(state, action, next_state)
+        self._check(state, next_state)
         prior = self._brief.prior
+        if objection := prior.objection_to(int(state), action):
+            raise Error(objection)
         if reward is None and prior.reward_prior.is_learnt:
             raise Error("the prior's rewards are unknown, so `observe` needs the reward too")
         reward = prior.rewards[int(state), int(action), int(next_state)] if reward is None else reward
@@ -160,13 +162,10 @@ class Stepper:
         self._run(_OBSERVE, state, action, next_state, reward)
         self._steps += 1
 
-    def _check(self, state: int, action: int, next_state: int) -> None:
-        states, actions = self._brief.prior.states, self._brief.prior.actions
-        for x in (state, next_state):
-            if x not in range(states):
-                raise Error(f"{x!r} is not a state from 0 to {states - 1}")
-        if action not in range(actions):
-            raise Error(f"{action!r} is not an action from 0 to {actions - 1}")
+    def _check(self, *states: int) -> None:
+        for x in states:
+            if x not in range(self._brief.prior.states):
+                raise Error(f"{x!r} is not a state from 0 to {self._brief.prior.states - 1}")
 
     def _run(self, method: int, state: int = 0, action: int = 0, next_state: int = 0, reward: float = 0) -> int:
         states, actions = np.array([state, next_state], np.uint16), np.array([action], np.int64)

@@ -5,7 +5,6 @@ that count the same things in any order meet there.
 """
 
 from copy import deepcopy
-from functools import lru_cache
 from math import comb, inf
 from typing import Any, NamedTuple, Self
 
@@ -25,9 +24,11 @@ from brlbench.beliefs.belief import (
     suppose,
     tabulate,
 )
+from brlbench.beliefs.masks import allows, if_allowed
 from brlbench.beliefs.rewards import Bernoulli
 from brlbench.beliefs.tied import Tied
 from brlbench.errors import Error
+from brlbench.kernels.clock import charged_table
 from brlbench.kernels.jit import entry, inline, kernel
 from brlbench.kernels.streams import argmax, number
 
@@ -113,8 +114,9 @@ def _enter(p: Programme, depth: int, t: int) -> int:
         frame.chance, child.state = p.start[frame.branch], frame.branch
         return t
     u, y, coin = _outcome(b, frame.branch)
-    frame.chance = _chance(b, frame.state, u, y, coin)
-    frame.q += frame.chance * (coin if rewards_are_learnt(b) else b.rewards[frame.state, u, y])
+    frame.chance = _chance(b, frame.state, u, y, coin) if allows(b.mask, frame.state, u) else 0.0
+    reward = coin if rewards_are_learnt(b) else b.rewards[frame.state, u, y]
+    frame.q += if_allowed(b.mask, frame.state, u, frame.chance * reward)
     suppose(b, frame.state, u, y, coin, p.undo[depth])
     low, high = _step_words(b, frame.state, u, y, coin)
     child.low, child.high, child.state = frame.low + low, frame.high + high, y if (t + 1) % p.round else _BETWEEN_ROUNDS
@@ -200,7 +202,7 @@ def belief_count(brief: Brief) -> int:
     return total
 
 
-@lru_cache(1)
+@charged_table(kept=1)
 def _solved(brief: Brief) -> tuple[Programme, float]:
     assert brief.horizon
     frames = 2 * brief.horizon + 1

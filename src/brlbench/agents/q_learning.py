@@ -8,9 +8,10 @@ from pydantic import Field
 from brlbench.agents.base import Brief
 from brlbench.agents.contract import BuiltIn, Demands
 from brlbench.arrays import Array
+from brlbench.beliefs.masks import Mask, if_allowed, mask_of, random_action
 from brlbench.fields import Number, Probability
 from brlbench.kernels.jit import inline
-from brlbench.kernels.streams import argmax, integer, uniform
+from brlbench.kernels.streams import argmax, uniform
 
 
 class QTable(NamedTuple):
@@ -19,16 +20,19 @@ class QTable(NamedTuple):
     learning_rate: float
     initial: float
     discount: float
+    mask: Mask
 
 
 def q_table(brief: Brief, epsilon: float, learning_rate: float, initial: float) -> QTable:
-    q = np.zeros((brief.prior.states, brief.prior.actions))
-    return QTable(q, float(epsilon), float(learning_rate), float(initial), float(brief.stationary_discount))
+    q, mask = np.zeros((brief.prior.states, brief.prior.actions)), mask_of(brief.prior.allowed)
+    return QTable(q, float(epsilon), float(learning_rate), float(initial), float(brief.stationary_discount), mask)
 
 
 @inline
-def choose(t: QTable, x: int, rng: Array) -> int:
-    return integer(rng, t.q.shape[1]) if uniform(rng) < t.epsilon else argmax(t.q[x], rng)
+def clear(t: QTable) -> None:
+    for x in range(t.q.shape[0]):
+        for u in range(t.q.shape[1]):
+            t.q[x, u] = if_allowed(t.mask, x, u, t.initial)
 
 
 @inline
@@ -51,11 +55,11 @@ class QLearning(BuiltIn):
 
     @staticmethod
     def reset(t: QTable, rng: Array) -> None:
-        t.q[:] = t.initial
+        clear(t)
 
     @staticmethod
     def act(t: QTable, x: int, rng: Array) -> int:
-        return choose(t, x, rng)
+        return random_action(t.mask, x, t.q.shape[1], rng) if uniform(rng) < t.epsilon else argmax(t.q[x], rng)
 
     @staticmethod
     def observe(t: QTable, x: int, u: int, y: int, rng: Array, reward: float) -> None:

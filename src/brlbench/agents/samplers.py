@@ -21,6 +21,7 @@ from brlbench.beliefs.draws import (
     source,
     source_bytes,
 )
+from brlbench.beliefs.masks import allows
 from brlbench.beliefs.sparse import Sparse
 from brlbench.errors import Error
 from brlbench.fields import Positive, Simulations, Steps
@@ -55,6 +56,7 @@ class Sampling(NamedTuple):
     stale: Array  # [1]: whether to draw before the next action
     rows_drawn: Array  # [1]
     stages: int
+    pairs: int  # that are allowed
 
 
 @inline
@@ -63,7 +65,8 @@ def _draw_model(m: Sampling, rng: Array) -> None:
     rows = 0
     for x in range(states):
         for u in range(actions):
-            rows += draws_needed(m.belief, x, u, m.rule.epsilon) if m.rule.epsilon else m.rule.merged_draws
+            if allows(m.belief.excess.mask, x, u):
+                rows += draws_needed(m.belief, x, u, m.rule.epsilon) if m.rule.epsilon else m.rule.merged_draws
             m.model.first_row[x * actions + u + 1] = rows
             mark(m.belief, x, u)
     draw_rows(m.belief.excess, m.belief, m.model, rng)
@@ -107,6 +110,7 @@ class Sampler(BuiltIn):
             stale=np.zeros(1, bool),
             rows_drawn=np.zeros(1, np.int64),
             stages=brief.stages,
+            pairs=int(prior.allowed.sum()),
         )
 
     @staticmethod
@@ -135,7 +139,7 @@ class Sampler(BuiltIn):
             m.stale[0] = True
 
     def models_sampled(self, memory: Sampling) -> float:
-        return float(memory.rows_drawn[0] / memory.visits.size)
+        return float(memory.rows_drawn[0] / memory.pairs)
 
     def check_brief(self, brief: Brief) -> None:
         prior = brief.prior

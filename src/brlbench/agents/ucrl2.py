@@ -2,7 +2,7 @@
 
 After t steps, with n = max(1, visits), a row may lie within √(14 S ln(2At/δ)/n) of its frequencies in the L1 norm, and
 a reward, rescaled to [0, 1], within √(3.5 ln(2SAt/δ)/n) of its mean. Extended value iteration takes the best of these
-in each backup.
+in each backup. An untried pair starts from the prior's mean reward: from the lowest, narrow radii would shun it.
 """
 
 from math import inf, log, sqrt
@@ -27,6 +27,7 @@ class Confidence(NamedTuple):
     visits: Array  # [state, action]
     visits_at_plan: Array  # [state, action]
     paid: Array  # [state, action]: in all, rescaled
+    untried: Array  # [state, action]: the prior's mean reward, rescaled; −∞ if it is forbidden
     frequency: Array  # [state, action, next state]: this and the next two as of the last plan
     movable: Array  # [state, action]: half the L1 radius
     reward: Array  # [state, action]: optimistic
@@ -54,7 +55,7 @@ def _widen(m: Confidence) -> None:
             n = m.visits_at_plan[x, u] = m.visits[x, u]
             share = 1 / max(1, n)
             m.movable[x, u] = row_radius * sqrt(share) / 2
-            m.reward[x, u] = m.paid[x, u] * share + reward_radius * sqrt(share)
+            m.reward[x, u] = (m.paid[x, u] * share if n else m.untried[x, u]) + reward_radius * sqrt(share)
             for y in range(states):
                 m.frequency[x, u, y] = m.seen[x, u, y] * share if n else 1 / states
 
@@ -108,19 +109,24 @@ def _plan(m: Confidence) -> None:
 
 
 class UCRL2(BuiltIn):
-    """Optimism within confidence sets; of the prior it uses only the range of rewards (Jaksch et al. 2010)."""
+    """Optimism within confidence sets; of the prior it uses only the rewards' range and means (Jaksch et al. 2010)."""
+
+    results_revision = 2
 
     delta: Annotated[Probability, Field(gt=0)] = Field(0.05, description="δ: the chance that the sets miss the MDP")
     scale: NonNegative = Field(1, description="of both radii")
 
     def build_memory(self, brief: Brief, lanes: int) -> Confidence:
-        shape, extent = brief.prior.rewards.shape, brief.prior.reward_prior.extent
+        prior, shape, extent = brief.prior, brief.prior.counts.shape, brief.prior.reward_prior.extent
+        lowest, width = float(extent.min()), float(np.ptp(extent)) or 1.0
+        expected = (prior.counts * prior.rewards).sum(axis=2) / prior.counts.sum(axis=2)
         visits, visits_at_plan, paid, movable, reward = np.zeros((5, *shape[:2]))
         return Confidence(
             seen=np.zeros(shape),
             visits=visits,
             visits_at_plan=visits_at_plan,
             paid=paid,
+            untried=(expected - lowest) / width,
             frequency=np.zeros(shape),
             movable=movable,
             reward=reward,
@@ -131,8 +137,8 @@ class UCRL2(BuiltIn):
             stale=np.zeros(1, bool),
             round=brief.reset_every or 0,
             discount=float(brief.discount if brief.reset_every else 1),
-            lowest=float(extent.min()),
-            width=float(np.ptp(extent)) or 1.0,
+            lowest=lowest,
+            width=width,
             delta=self.delta,
             scale=self.scale,
         )

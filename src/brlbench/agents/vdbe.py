@@ -10,9 +10,10 @@ from brlbench.agents.base import Brief
 from brlbench.agents.contract import BuiltIn, Demands
 from brlbench.agents.greedy import mean_model_demands
 from brlbench.arrays import Array
+from brlbench.beliefs.masks import random_action
 from brlbench.beliefs.mean_model import MeanModel, learn, mean_model, restart
 from brlbench.fields import Positive, Probability
-from brlbench.kernels.streams import argmax, integer, uniform
+from brlbench.kernels.streams import argmax, uniform
 from brlbench.solvers.planning import action_values
 
 
@@ -49,7 +50,7 @@ class VDBE(BuiltIn):
     def act(m: Curiosity, x: int, rng: Array, steps_left: int) -> int:
         m.steps_left[0] = steps_left
         if uniform(rng) < m.epsilons[x]:
-            return integer(rng, len(m.q))
+            return random_action(m.model.belief.mask, x, len(m.q), rng)
         action_values(m.model.solver, x, steps_left, m.q)
         return argmax(m.q, rng)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from brlbench.arrays import Array
 from brlbench.beliefs.belief import Belief, RewardPrior, RowPrior, belief
 from brlbench.beliefs.dirichlet import Certain, Dirichlet
 from brlbench.solvers.scale import Scale, scale_of
@@ -12,9 +13,10 @@ from brlbench.solvers.scale import Scale, scale_of
 class Assumptions:
     rows: RowPrior
     rewards: RewardPrior
+    allowed: Array | None = None  # [state, action]
 
     def belief(self) -> Belief:
-        return belief(self.rows, self.rewards)
+        return belief(self.rows, self.rewards, self.allowed)
 
     @property
     def is_plain(self) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from brlbench.arrays import Array
+from brlbench.beliefs.masks import Mask, mask_of
 from brlbench.kernels.jit import by_kind, entry, inline, kernel
 from brlbench.kernels.streams import mix
 from brlbench.solvers.known import dot
@@ -24,6 +25,7 @@ class Belief(NamedTuple):
     earned: Array  # [state, action]: the sum of counts × rewards
     rows: Any
     payoffs: Any
+    mask: Mask
 
 
 class Part(Protocol):
@@ -47,7 +49,7 @@ class RewardPrior(Part, Protocol):
 
     @property
     def noise(self) -> Array:
-        """[state, action]: the deviation of what a step pays from its mean, or COIN."""
+        """[state, action]: the deviation of what a step pays from its mean, or COIN, or LISTED."""
 
     @property
     def extent(self) -> Array:
@@ -57,10 +59,10 @@ class RewardPrior(Part, Protocol):
     def is_learnt(self) -> bool: ...
 
 
-COIN = -1.0
+COIN, LISTED = -1.0, -2.0
 
 
-def belief(rows: RowPrior, rewards: RewardPrior) -> Belief:
+def belief(rows: RowPrior, rewards: RewardPrior, allowed: Array | None = None) -> Belief:
     """To be restarted before use."""
     pairs = rows.counts.shape[:2]
     return Belief(
@@ -70,6 +72,7 @@ def belief(rows: RowPrior, rewards: RewardPrior) -> Belief:
         np.zeros(pairs),
         rows.state(),
         rewards.state(),
+        mask_of(allowed),
     )
 
 

@@ -9,6 +9,7 @@ from brlbench.arrays import Array
 from brlbench.beliefs import belief
 from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.belief import Belief, Undo
+from brlbench.beliefs.masks import mask_of
 from brlbench.kernels.jit import by_kind, inline
 from brlbench.kernels.simd import WIDTH, add_scaled, blocks, count_up_to, load, store
 from brlbench.kernels.sizes import Size, assume, known, pasted
@@ -36,7 +37,8 @@ def cumulative(prior: Assumptions, lanes: int) -> Belief:
     for table in (first, steps):
         np.cumsum(table, axis=1, out=table)
     rows = CumulativeRows(first, seen, below, steps, known(1) if states <= WIDTH else ())
-    return Belief(counts, np.zeros(pairs), rewards, np.zeros(pairs), rows, prior.rewards.state())
+    mask = mask_of(prior.allowed, lanes)
+    return Belief(counts, np.zeros(pairs), rewards, np.zeros(pairs), rows, prior.rewards.state(), mask)
 
 
 @pasted

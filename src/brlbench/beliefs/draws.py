@@ -5,6 +5,7 @@ total mass m, is one more Dirichlet component, spread over uniformly chosen stat
 Beta(1, m) pieces (Sethuraman's construction). Where that would not save time, the floor is 0.
 """
 
+from dataclasses import replace
 from math import ceil, inf, sqrt
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ def source(prior: Assumptions, draws: int) -> Source:
     floor[floor * _STATES_PER_MASS > 1] = 0
     batch = _BATCH + draws * (len(counts) + 1)
     return Source(
-        excess=belief.belief(Dirichlet(counts - floor[:, :, None]) if floor.any() else prior.rows, prior.rewards),
+        excess=replace(prior, rows=Dirichlet(counts - floor[:, :, None]) if floor.any() else prior.rows).belief(),
         floor=floor,
         listed=np.zeros(counts.shape, np.uint16),
         length=np.zeros(floor.shape, np.uint32),

@@ -6,6 +6,7 @@ import numpy as np
 
 from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.belief import Belief, count, forget, reward_deviation, rows_are_linked, tabulate_afresh
+from brlbench.beliefs.masks import if_allowed
 from brlbench.kernels.jit import by_kind, inline, kernel
 from brlbench.solvers.induction import Induction, induction
 from brlbench.solvers.planning import set_row, settle, solve_afresh, solve_again
@@ -71,7 +72,7 @@ def _write_row(model: MeanModel, x: int, u: int) -> None:
     reward = belief.earned[pair] / belief.total[pair]
     if model.bonus.size:
         reward += _bonus(model, x, u)
-    set_row(model.solver, x, u, belief.counts[pair], belief.total[pair], reward)
+    set_row(model.solver, x, u, belief.counts[pair], belief.total[pair], if_allowed(belief.mask, x, u, reward))
 
 
 @kernel

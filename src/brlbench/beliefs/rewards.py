@@ -9,7 +9,7 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.beliefs import belief
-from brlbench.beliefs.belief import COIN, Belief, Undo, mean_reward, reward_share
+from brlbench.beliefs.belief import COIN, LISTED, Belief, Undo, mean_reward, reward_share
 from brlbench.kernels.streams import uniform
 from brlbench.kernels.variates import beta, normal
 
@@ -32,11 +32,16 @@ class CoinPayoffs(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Known:
     means: Array  # [state, action, next state]
+    # Where a step may pay one of several rewards, [state, action, i] holds a next state (−1 for none), a reward, and
+    # its chance given that state.
+    listed: Array | None = None
     is_learnt = False
 
     @property
     def noise(self) -> Array:
-        return np.zeros(self.means.shape[:2])
+        return (
+            np.zeros(self.means.shape[:2]) if self.listed is None else np.where(self.listed[..., 0, 0] < 0, 0, LISTED)
+        )
 
     @property
     def extent(self) -> Array:
@@ -46,7 +51,7 @@ class Known:
         return KnownPayoffs()
 
     def to_arrays(self) -> dict[str, Array]:
-        return {"rewards": self.means}
+        return {"rewards": self.means} | ({} if self.listed is None else {"listed_rewards": self.listed})
 
 
 @dataclass(frozen=True, eq=False)

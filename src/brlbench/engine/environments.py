@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from brlbench import limits
 from brlbench.arrays import Array
-from brlbench.engine.tape import Dynamics, as_actions, outcome, world_of
+from brlbench.engine.tape import Dynamics, as_actions, is_legal, outcome, world_of
 from brlbench.errors import Error
 from brlbench.kernels import streams
 from brlbench.kernels.jit import entry
@@ -30,7 +30,7 @@ class Environments(VectorEnv[Any, Any, Any]):
     """All lanes begin and end their episodes together. Their streams are never those of a pool, whatever the seed."""
 
     metadata: dict[str, Any]
-    _drawn: int  # MDPs, since it was seeded
+    _resets: int  # since it was seeded
     _MODES: ClassVar = AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP
 
     def __init__(
@@ -51,32 +51,28 @@ class Environments(VectorEnv[Any, Any, Any]):
         self._seed(seed)
         self._step: int | None = None
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
-        """A new MDP in each lane."""
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+        """A new MDP in each lane. With a list of seeds, one for each lane, a lane depends on its own alone."""
         if not np.all((options or {}).get("reset_mask", True)):
             raise Error("the lanes can only be reset together")
         if seed is not None:
             self._seed(seed)
-        episodes = range(self._drawn, self._drawn + self.num_envs)
-        keys, self._luck, self._start_rngs = (
-            streams.keys(streams.root(self._root, "environments", purpose), episodes)
-            for purpose in ("mdp", "luck", "start")
-        )
+        keys, self._luck, self._start_rngs = map(self._keys, ("mdp", "luck", "start"))
         mdps = self._problem.draw_mdps(keys)
-        self._world, self._start, self._drawn, self._step = world_of(mdps), mdps.start, episodes.stop, 0
+        self._world, self._start, self._resets, self._step = world_of(mdps), mdps.start, self._resets + 1, 0
         self._visits = np.zeros((self.num_envs, self._problem.states, self._problem.actions), np.int64)
         self._restart()
-        return self._states.copy(), {}
+        return self._states.copy(), self._masks()
 
     def step(self, actions: ArrayLike) -> Step:
         if self._step is None:
             raise Error("call `reset` before `step`")
         lanes = self.num_envs
         if self._step == self.horizon:
-            return self.reset()[0], np.zeros(lanes), np.zeros(lanes, bool), np.zeros(lanes, bool), {}
-        rewards = np.empty(lanes)
-        if not _step_all(self._world, self._luck, self._visits, self._states, as_actions(actions, lanes), rewards):
-            raise Error(f"actions are 0 to {self._problem.actions - 1}, not {np.min(actions)} to {np.max(actions)}")
+            return self.reset()[0], np.zeros(lanes), np.zeros(lanes, bool), np.zeros(lanes, bool), self._masks()
+        rewards, actions = np.empty(lanes), as_actions(actions, lanes)
+        if (lane := _step_all(self._world, self._luck, self._visits, self._states, actions, rewards)) >= 0:
+            raise Error(f"lane {lane}: {self._problem.objection_to(self._states[lane], actions[lane])}")
         self._step += 1
         is_over, info = self._step == self.horizon, {}
         if self._round < self.horizon:
@@ -86,11 +82,23 @@ class Environments(VectorEnv[Any, Any, Any]):
         if is_over and self.metadata["autoreset_mode"] == AutoresetMode.SAME_STEP:
             info |= self._for_all("final_obs", self._states) | self._for_all("final_info", dict(info))
             self.reset()
-        return self._states.copy(), rewards, np.zeros(lanes, bool), np.full(lanes, is_over), info
+        return self._states.copy(), rewards, np.zeros(lanes, bool), np.full(lanes, is_over), info | self._masks()
 
-    def _seed(self, seed: int | None) -> None:
-        super().reset(seed=seed if seed is None else int(seed))
-        self._root, self._drawn = int(self.np_random.integers(2**63)), 0
+    def _seed(self, seed: Any) -> None:
+        seeds = [each if each is None else int(each) for each in (seed if np.ndim(seed) else [seed])]
+        if len(seeds) not in (1, self.num_envs):
+            raise Error(f"give one seed, or one for each of the {self.num_envs} lanes, not {len(seeds)}")
+        super().reset(seed=seeds[0])
+        generators = self.np_random, *map(np.random.default_rng, seeds[1:])
+        self._roots, self._resets = [int(rng.integers(2**63)) for rng in generators], 0
+
+    def _keys(self, purpose: str) -> Array:
+        each = self.num_envs // len(self._roots)
+        episodes = range(self._resets * each, (self._resets + 1) * each)
+        return np.concatenate([streams.keys(streams.root(r, "environments", purpose), episodes) for r in self._roots])
+
+    def _masks(self) -> dict[str, Any]:
+        return self._for_all("action_mask", self._problem.allowed.view(np.int8).take(self._states, axis=0))
 
     def _restart(self) -> None:
         self._states = np.empty(self.num_envs, np.int64)
@@ -108,12 +116,12 @@ def _draw_states(probabilities: Array, rngs: Array, states: Array) -> None:
 
 
 @entry
-def _step_all(world: Dynamics, luck: Array, visits: Array, states: Array, actions: Array, rewards: Array) -> bool:
-    """Takes no step if any action is illegal."""
+def _step_all(world: Dynamics, luck: Array, visits: Array, states: Array, actions: Array, rewards: Array) -> int:
+    """Gives −1, or a lane whose action is illegal: then it takes no step."""
     for lane in range(len(states)):
-        if not 0 <= actions[lane] < visits.shape[2]:
-            return False
+        if not is_legal(world, states[lane], actions[lane]):
+            return lane
     for lane in range(len(states)):
         x, u = np.uint16(states[lane]), np.uint16(actions[lane])
         states[lane], rewards[lane] = outcome(world, lane, luck[lane], visits[lane], x, u)
-    return True
+    return -1

@@ -9,7 +9,7 @@ import numpy as np
 
 from brlbench.agents.base import Agent, Brief, check_sees_rewards, names
 from brlbench.arrays import Array
-from brlbench.engine.tape import IllegalAction, Tape, as_actions, round_end, take_step
+from brlbench.engine.tape import Tape, as_actions, round_end, take_step
 from brlbench.kernels.clock import stopwatch
 from brlbench.kernels.jit import entry
 from brlbench.problems.problem import generator
@@ -38,6 +38,8 @@ class Generators(Sequence[np.random.Generator]):
 
 
 class _PythonPlayer:
+    setup_seconds = 0.0
+
     def __init__(self, agent: Agent, brief: Brief, lanes: int) -> None:
         self._agent, self._brief, self._lanes = agent, brief, lanes
         self._learner: Any = None
@@ -96,15 +98,13 @@ class OneByOne(_PythonPlayer):
     def _play(self, tape: Tape, rows: slice, steps: range, learning: bool) -> None:
         learner, whereabouts, chosen = self._learner, tape.whereabouts.data, tape.chosen.data
         self._step = self._step or _steps.compiled_for(tape, 0, 0, 0)
-        outcomes, actions = self._step(tape, rows.start, steps.start, steps.stop), self._brief.prior.actions
+        outcomes = self._step(tape, rows.start, steps.start, steps.stop)
         sees_reward, x = names(learner.observe, "reward"), int(tape.states[rows.start, steps.start])
         for t in steps:
             whereabouts[1] = t
             if type(u := learner.act(x)) is not int:
                 u = _as_action(u)
             chosen[0] = u
-            if not 0 <= u < actions:
-                raise IllegalAction
             y, reward, following = next(outcomes)
             if learning and sees_reward:
                 learner.observe(x, u, y, reward=reward)
@@ -153,9 +153,6 @@ def _steps(tape: Tape, episode: int, first: int, last: int) -> Iterator[tuple[in
 def _step_batch(tape: Tape, low: int, t: int, u: Array, y: Array, rewards: Array, following: Array) -> None:
     left = round_end(tape, t) - t
     for lane in range(len(u)):
-        if not 0 <= u[lane] < tape.visits.shape[2]:
-            tape.whereabouts[0], tape.chosen[0] = tape.first_episode + low + lane, u[lane]
-            raise IllegalAction
         y[lane], rewards[lane] = take_step(tape, low + lane, lane, t, u[lane], left)
         following[lane] = tape.states[low + lane, min(t + 1, tape.states.shape[1] - 1)]
 

@@ -51,7 +51,7 @@ class Play:
     ):
         """`whereabouts` is kept at the episode and the step under way."""
         if not setting.test.matching_belief:  # so its rewards may differ from one MDP to the next
-            check_rewards_suit(setting.prior, mdps.rewards, mdps.noise)
+            check_rewards_suit(setting.prior, mdps)
         self.agent, self.setting, self.episodes, self.mdps = agent, setting, episodes, mdps
         self.step, self.seconds = 0, 0.0
         self._lanes, self._phase, self._world = min(lanes_of(agent, setting), len(episodes)), phase, world_of(mdps)
@@ -92,6 +92,7 @@ class Play:
         except Exception as error:
             cause = describe_exception(error)
             if isinstance(error, IllegalAction):
-                cause = f"illegal action {tape.chosen[0]}; actions are 0 to {self.setting.test.actions - 1}"
+                state = tape.states[tape.whereabouts[0] - tape.first_episode, tape.whereabouts[1]]
+                cause = str(self.setting.test.objection_to(state, tape.chosen[0]))
             episode = f"{'' if self._phase == 'online' else 'offline '}episode {tape.whereabouts[0]}"
             raise Error(f"{self.agent!r} failed in {episode}, step {tape.whereabouts[1]}: {cause}") from error

@@ -4,15 +4,19 @@ import copy
 from typing import Any, Protocol, Self
 
 from brlbench.agents.base import Agent, Brief
-from brlbench.agents.contract import BuiltIn, CompiledAgent, is_batched, is_compiled, kernels_of, memory_of
+from brlbench.agents.contract import BuiltIn, CompiledAgent, is_batched, is_built_in, is_compiled, kernels_of, memory_of
 from brlbench.agents.lanes import compile_with, ready_to_compile
 from brlbench.engine.learners import Batched, OneByOne
-from brlbench.engine.tape import IllegalAction, Tape, round_end, take_step
-from brlbench.kernels.clock import kernel_clock
+from brlbench.engine.tape import Tape, round_end, take_step
+from brlbench.kernels.clock import kernel_clock, stopwatch, table_seconds
 from brlbench.kernels.jit import unbound
+
+_CALL_SECONDS = 0.002  # more than a call into a kernel takes: past that, the kernel was waiting
 
 
 class Player(Protocol):
+    setup_seconds: float  # spent on tables that serve all episodes, and so offline
+
     def advance(self, tape: Tape, first: int, last: int, learning: bool) -> float: ...
 
     def fork(self, tape: Tape) -> "Player":
@@ -47,8 +51,6 @@ def _advance(memory: Any, tape: Tape, first: int, last: int, learning: bool) -> 
                 end = round_end(tape, t)
             act_lanes(memory, states[:, t], chosen, rngs, end - t)
             for lane in range(high - low):
-                if not 0 <= chosen[lane] < tape.visits.shape[2]:
-                    raise IllegalAction
                 take_step(tape, low + lane, lane, t, chosen[lane], end - t)
             if learning:
                 observe_lanes(memory, states[:, t], chosen, successors[:, t], paid[:, t], rngs)
@@ -57,11 +59,16 @@ def _advance(memory: Any, tape: Tape, first: int, last: int, learning: bool) -> 
 
 class _Compiled:
     def __init__(self, agent: CompiledAgent, brief: Brief, lanes: int) -> None:
-        kernels, self._memory = ready_to_compile(kernels_of(agent, brief), memory_of(agent, brief, lanes))
+        table_seconds()
+        elapsed, memory = stopwatch(), memory_of(agent, brief, lanes)
+        self.setup_seconds = max(table_seconds(), 0 if is_built_in(agent) else elapsed())
+        kernels, self._memory = ready_to_compile(kernels_of(agent, brief), memory)
         self._agent, self._loop = agent, compile_with(kernels, _advance)
 
     def advance(self, tape: Tape, first: int, last: int, learning: bool) -> float:
-        return self._loop(self._memory, tape, first, last, learning)
+        elapsed = float if is_built_in(self._agent) else stopwatch()
+        on_the_core = self._loop(self._memory, tape, first, last, learning)
+        return passed if (passed := elapsed()) > on_the_core + _CALL_SECONDS else on_the_core
 
     def fork(self, tape: Tape) -> Self:
         twin = copy.copy(self)

@@ -83,9 +83,9 @@ class Procedure(Model):
         check_compatible(prior, test)
         assert isinstance(prior, Distribution)
         horizon, reset_every = self.horizon_for(test), self.reset_every or test.default_reset
-        setting = Setting(test, prior, self.seed, self.discount, horizon, curves, reset_every, self.measure)
+        setting = Setting(test, prior.on(test), self.seed, self.discount, horizon, curves, reset_every, self.measure)
         if not prior.reward_prior.is_learnt and not setting.brief.stages:
-            check_solvable(prior.rewards[prior.counts > 0], setting.brief.stationary_discount)
+            check_solvable(prior.reward_prior.means[prior.counts > 0], setting.brief.stationary_discount)
         return setting
 
 

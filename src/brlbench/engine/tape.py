@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from brlbench.arrays import Array
+from brlbench.beliefs.belief import COIN, LISTED
+from brlbench.beliefs.masks import Mask, allows, mask_of
 from brlbench.errors import Error
 from brlbench.kernels import streams
 from brlbench.kernels.jit import entry, inline
@@ -26,6 +28,8 @@ class Dynamics(NamedTuple):
     below: Array  # [episode, state, action, next state]: cumulative probabilities
     rewards: Array  # the same: their means
     noise: Array  # [episode, state, action]
+    listed: Array  # [episode, state, action, i, 3]
+    mask: Mask
 
 
 class Tape(NamedTuple):
@@ -46,7 +50,7 @@ class Tape(NamedTuple):
 def world_of(mdps: MDPs) -> Dynamics:
     below = np.cumsum(mdps.transitions, axis=3)
     below /= below[..., -1:]
-    return Dynamics(below, mdps.rewards, mdps.noise)
+    return Dynamics(below, mdps.rewards, mdps.noise, mdps.listed, mask_of(mdps.allowed[0]))
 
 
 def blank_tape(
@@ -97,21 +101,37 @@ def outcome(world: Dynamics, mdp: int, luck: np.uint64, visits: Array, x: int, u
     for i in range(len(row)):
         y += row[i] <= chance
     mean, noise = of_mdp(world.rewards, mdp)[x, u, np.uint64(y)], of_mdp(world.noise, mdp)[x, u]
-    return y, _with_noise(mean, noise, number(number(luck, _REWARD_STREAM), occasion)) if noise else mean
+    if not noise:
+        return y, mean
+    word = number(number(luck, _REWARD_STREAM), occasion)
+    if noise == LISTED:
+        return y, _one_of(of_mdp(world.listed, mdp)[x, u], y, mean, fraction(word))
+    if noise == COIN:
+        return y, 1.0 if fraction(word) < mean else 0.0
+    return y, mean + noise * sqrt(-2 * log(fraction(word))) * cos(2 * pi * fraction(number(word, 0)))
 
 
 @inline
-def _with_noise(mean: float, noise: float, word: np.uint64) -> float:
-    if noise < 0:  # a coin
-        return 1.0 if fraction(word) < mean else 0.0
-    return mean + noise * sqrt(-2 * log(fraction(word))) * cos(2 * pi * fraction(number(word, 0)))
+def _one_of(listed: Array, y: int, reward: float, chance: float) -> float:
+    """`reward` stands if none is listed for y."""
+    for i in range(len(listed)):
+        if listed[i, 0] == y and chance > 0:
+            reward, chance = listed[i, 1], chance - listed[i, 2]
+    return reward
+
+
+@inline
+def is_legal(world: Dynamics, x: int, u: int) -> bool:
+    return 0 <= u < world.noise.shape[2] and allows(world.mask, x, u)
 
 
 @inline
 def take_step(tape: Tape, episode: int, lane: int, t: int, u: int, steps_left: int) -> tuple[int, float]:
-    y, reward = outcome(
-        tape.world, episode, tape.luck[episode], tape.visits[lane], tape.states[episode, t], np.uint16(u)
-    )
+    x = tape.states[episode, t]
+    if not is_legal(tape.world, x, u):
+        tape.whereabouts[0], tape.chosen[0] = tape.first_episode + episode, u
+        raise IllegalAction
+    y, reward = outcome(tape.world, episode, tape.luck[episode], tape.visits[lane], x, np.uint16(u))
     tape.actions[episode, t], tape.successors[episode, t], tape.paid[episode, t] = u, y, reward
     if steps_left > 1:
         tape.states[episode, t + 1] = y
@@ -126,7 +146,7 @@ def round_end(tape: Tape, t: int) -> int:
 def as_actions(given: Any, lanes: int) -> Array:
     """A library's array or a list, as a new array that kernels take."""
     actions = np.asarray(given)
-    if actions.dtype.kind not in "iu" or actions.shape not in ((lanes,), (lanes, 1)):
+    if actions.dtype.kind not in "iub" or actions.shape not in ((lanes,), (lanes, 1)):
         raise Error(f"expected {lanes} integer actions, not {actions.dtype} of shape {actions.shape}")
     return actions.reshape(lanes).astype(np.int64)
 

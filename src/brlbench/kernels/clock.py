@@ -49,21 +49,24 @@ def stopwatch(*, waiting: bool = True) -> Callable[[], float]:
     return lambda: float((_clocks() - _compiling.seconds - started)[: 2 + waiting].max())
 
 
-def charged_table(build: Callable[..., Any]) -> Callable[..., Any]:
-    """Keeps the last few tables that a function built, yet charges `table_seconds` for one at each use."""
+def charged_table(kept: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Keeps the last few tables that a function built, yet `table_seconds` counts one at each use."""
 
-    @lru_cache(4)
-    def timed(*arguments: Any) -> tuple[Any, float]:
-        elapsed = stopwatch(waiting=False)
-        return build(*arguments), elapsed()
+    def decorate(build: Callable[..., Any]) -> Callable[..., Any]:
+        @lru_cache(kept)
+        def timed(*arguments: Any) -> tuple[Any, float]:
+            elapsed = stopwatch(waiting=False)
+            return build(*arguments), elapsed()
 
-    @wraps(build)
-    def use(*arguments: Any) -> Any:
-        table, seconds = timed(*arguments)
-        _tables_used.append(seconds)
-        return table
+        @wraps(build)
+        def use(*arguments: Any) -> Any:
+            table, seconds = timed(*arguments)
+            _tables_used.append(seconds)
+            return table
 
-    return use
+        return use
+
+    return decorate
 
 
 def table_seconds() -> float:

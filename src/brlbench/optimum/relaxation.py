@@ -72,7 +72,7 @@ def best_paths(look: Lookahead, setting: Setting, mdps: MDPs, episodes: range, b
             break
         state, left = steps.successor.ravel() * bool((t + 1) % tape.round), level.state[parent]
         key = (level.visits.reshape(-1, len(words)) * words).sum(axis=1)[parent] + words[left * actions + action]
-        kept = np.flatnonzero(_places(gain, key, state, scenario) == 0)
+        kept = np.flatnonzero((_places(gain, key, state, scenario) == 0) & (gain > -np.inf))
         places = _places((gain + weight * steps.sequel.ravel())[kept], scenario[kept])
         is_within = places < np.where(pruned & (weight < SLIGHT_WEIGHT), 1, beam)[scenario[kept]]
         pruned[scenario[kept[~is_within]]], kept = True, kept[is_within]

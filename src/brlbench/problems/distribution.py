@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from brlbench.arrays import Array
 from brlbench.beliefs.assumptions import Assumptions
-from brlbench.beliefs.belief import COIN, RowPrior, draw_mdps
+from brlbench.beliefs.belief import RowPrior, draw_mdps
 from brlbench.beliefs.dirichlet import Certain, Dirichlet
 from brlbench.beliefs.rewards import Bernoulli
 from brlbench.errors import Error
@@ -24,7 +24,8 @@ class Distribution(Problem):
     [state, action, next state], or as `axes` says; either may be a list of SciPy sparse matrices.
     With `outcomes` and `groups`, rows are tied and `counts` has a row for each group.
     `rewards` broadcast to the shape of the transitions, or are `{"normal": {...}}` or `{"bernoulli": {...}}`.
-    `start` is a state, or a probability for each. The arrays are read-only.
+    `start` is a state, or a probability for each. An action is forbidden where `allowed[state, action]` is
+    false, or its reward is −∞. The arrays are read-only.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class Distribution(Problem):
         outcomes: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         axes: Sequence[str] | None = None,
+        allowed: ArrayLike | None = None,
     ) -> None:
         if (counts is None) == (probabilities is None):
             raise Error("give either counts or probabilities")
@@ -45,26 +47,36 @@ class Distribution(Problem):
         if outcomes is not None or groups is not None:
             if axes is not None:
                 raise Error("tied rows take no `axes`: outcomes are indexed [state, action, outcome]")
-            self._assume(tables.tied_rows(outcomes, groups, counts), rewards, start)
+            self._assume(tables.tied_rows(outcomes, groups, counts), rewards, start, allowed)
             return
         fixed = counts is None
         given = in_our_order(probabilities, axes, "probabilities") if fixed else in_our_order(counts, axes, "counts")
-        rows, rewards = tables.rows_and_rewards(given, in_our_order(rewards, axes, "rewards"), fixed)
-        self._assume(Certain(rows) if fixed else Dirichlet(rows), rewards, start)
+        rows, rewards, allowed = tables.checked(given, in_our_order(rewards, axes, "rewards"), allowed, fixed)
+        self._assume(Certain(rows) if fixed else Dirichlet(rows), rewards, start, allowed)
 
     @classmethod
-    def of_rows(cls, rows: RowPrior, rewards: Any, start: ArrayLike = 0) -> Self:
+    def of_rows(cls, rows: RowPrior, rewards: Any, start: ArrayLike = 0, allowed: Any = None) -> Self:
         distribution = cls.__new__(cls)
-        distribution._assume(rows, rewards, start)
+        distribution._assume(rows, rewards, start, allowed)
         return distribution
 
-    def _assume(self, rows: RowPrior, rewards: Any, start: ArrayLike) -> None:
-        self.assumptions = Assumptions(rows, tables.reward_prior(rewards, rows.counts.shape))
+    def on(self, test: Problem) -> "Distribution":
+        """As a prior, which also knows what the test forbids."""
+        if not (self.allowed > test.allowed).any():
+            return self
+        return Distribution.of_rows(self.assumptions.rows, self.reward_prior, self.start, self.allowed & test.allowed)
+
+    def _assume(self, rows: RowPrior, rewards: Any, start: ArrayLike, allowed: Any) -> None:
+        allowed = tables.action_mask(allowed, rows.counts.shape[:2])
+        self.assumptions = Assumptions(rows, tables.reward_prior(rewards, rows.counts.shape), allowed)
         self.counts = rows.counts  # whatever the kind of rows: in proportion to the chance of each successor
         self.counts.flags.writeable = False
         self.fixed = isinstance(rows, Certain)
         self.is_one_mdp = self.fixed and not self.assumptions.rewards.is_learnt and not self._samples_its_own_way
-        super().__init__(self.assumptions.rewards, tables.start_probabilities(start, len(rows.counts)))
+        super().__init__(self.assumptions.rewards, tables.start_probabilities(start, len(rows.counts)), allowed)
+        if not allowed.all():  # so an agent that plans with these rewards obeys the mask
+            self.rewards = np.where(~allowed[:, :, None] & (self.counts > 0), -np.inf, self.rewards)
+            self.rewards.flags.writeable = False
 
     def sample(self, rng: np.random.Generator) -> Array:
         """The transition probabilities of one MDP. If a subclass overrides this, its MDPs are drawn that way."""
@@ -77,15 +89,19 @@ class Distribution(Problem):
         drawn = np.array([tables.transition_rows(self.sample(generator(key)), True) for key in keys])
         if drawn.shape[1:] != self.counts.shape:
             raise Error(f"{type(self).__name__}.sample gave the shape {drawn.shape[1:]}, not {self.counts.shape}")
-        return mdps._replace(transitions=drawn)
+        return self._without_forbidden(mdps._replace(transitions=drawn))
 
     def _draw_as_assumed(self, keys: Array) -> MDPs:
         if self.fixed and not self.reward_prior.is_learnt:
-            return self.with_own_rewards(self.counts[None].copy())
+            return self._without_forbidden(self.with_own_rewards(self.counts[None].copy()))
         mdps = self.with_own_rewards(np.empty((len(keys), *self.counts.shape)))
         if self.reward_prior.is_learnt:
             mdps = mdps._replace(rewards=np.empty_like(mdps.transitions))
         draw_mdps(self.assumptions.belief(), keys, mdps.transitions, mdps.rewards)
+        return self._without_forbidden(mdps)
+
+    def _without_forbidden(self, mdps: MDPs) -> MDPs:
+        tables.replace_forbidden(self.allowed, mdps.transitions, mdps.rewards)
         return mdps
 
     @property
@@ -97,7 +113,7 @@ class Distribution(Problem):
         return None if self._samples_its_own_way else self.assumptions
 
     def to_arrays(self) -> dict[str, Array]:
-        return self.assumptions.rows.to_arrays() | self.reward_prior.to_arrays() | {"start": self.start_probabilities}
+        return self.assumptions.rows.to_arrays() | self._shared_arrays()
 
 
 def check_compatible(prior: Problem, test: Problem) -> None:
@@ -112,17 +128,15 @@ def check_compatible(prior: Problem, test: Problem) -> None:
         )
     if test.reward_prior.is_learnt and not prior.reward_prior.is_learnt:
         raise Error("the test's rewards are unknown, so the prior's must be too: give it normal or Bernoulli `rewards`")
-    check_rewards_suit(
-        prior, test.reward_prior.extent if test.reward_prior.is_learnt else test.rewards, test.reward_prior.noise
-    )
+    mdps = test.with_own_rewards(np.empty(0))
+    check_rewards_suit(prior, mdps._replace(rewards=test.reward_prior.extent) if test.reward_prior.is_learnt else mdps)
 
 
-def check_rewards_suit(prior: Distribution, means: Array, noise: Array) -> None:
-    """`means` are those of one MDP or of several."""
+def check_rewards_suit(prior: Distribution, mdps: MDPs) -> None:
     if not prior.reward_prior.is_learnt:
-        differ = (prior.rewards != means).reshape(-1, *prior.rewards.shape).any(axis=0)
+        differ = (prior.reward_prior.means != mdps.rewards).any(axis=0) & (prior.allowed & mdps.allowed[0])[:, :, None]
         tables.refuse_where(differ, "the prior's rewards differ from the test's")
-        return
-    within_bounds = means.min() >= 0 and means.max() <= 1 and np.isin(noise, (0, COIN)).all()
-    if isinstance(prior.reward_prior, Bernoulli) and not within_bounds:
-        raise Error("a Bernoulli prior needs rewards from 0 to 1, and the test can pay others")
+    elif isinstance(prior.reward_prior, Bernoulli):
+        paid = np.append(mdps.rewards, mdps.listed[..., 1][mdps.listed[..., 0] >= 0])
+        if paid.min() < 0 or paid.max() > 1 or (mdps.noise > 0).any():
+            raise Error("a Bernoulli prior needs rewards from 0 to 1, and the test can pay others")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from brlbench import limits
+from brlbench.beliefs.dirichlet import Dirichlet
 from brlbench.beliefs.sparse import Sparse
 from brlbench.beliefs.tied import Tied
 from brlbench.errors import Error, suggestion
@@ -154,15 +155,16 @@ def distribution(name: str) -> Problem:
 
 def prior_for(name: str, test: Problem) -> Problem:
     """A built-in prior, which may take its shape and rewards from the test."""
+    shape, shared = test.rewards.shape, (test.reward_prior, test.start, test.allowed)
     match name.lower():
         case "accurate":
             return test
         case "flat":
-            return Distribution(np.ones(test.rewards.shape), test.reward_prior, test.start)
+            return Distribution.of_rows(Dirichlet(np.ones(shape)), *shared)
         case "vague":
-            return Distribution(np.full(test.rewards.shape, 1 / test.states), test.reward_prior, test.start)
+            return Distribution.of_rows(Dirichlet(np.full(shape, 1 / test.states)), *shared)
         case "sparse":
-            return Distribution.of_rows(Sparse(test.states, test.actions), test.reward_prior, test.start)
+            return Distribution.of_rows(Sparse(test.states, test.actions), *shared)
     return distribution(name)
 
 
@@ -173,9 +175,11 @@ def derive(source: Problem, scale: float = 1, add: float = 0, rewards: Any = Non
     rows, rewards = source.assumptions.rows, source.reward_prior if rewards is None else rewards
     if isinstance(rows, Tied):
         counts = scale * rows.group_counts + add
-        return Distribution(counts, rewards, source.start, outcomes=rows.outcomes, groups=rows.groups)
+        return Distribution(
+            counts, rewards, source.start, outcomes=rows.outcomes, groups=rows.groups, allowed=source.allowed
+        )
     if not isinstance(rows, Sparse):
-        return Distribution(scale * source.counts + add, rewards, source.start)
+        return Distribution(scale * source.counts + add, rewards, source.start, allowed=source.allowed)
     if (scale, add) != (1, 0):
         raise Error("the sparse prior has no counts to scale or add to")
-    return Distribution.of_rows(rows, rewards, source.start)
+    return Distribution.of_rows(rows, rewards, source.start, source.allowed)

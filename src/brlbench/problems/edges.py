@@ -7,6 +7,8 @@ import numpy as np
 
 from brlbench import limits
 from brlbench.arrays import Array
+from brlbench.beliefs.rewards import Known
+from brlbench.errors import Error
 from brlbench.problems import tables
 
 
@@ -29,19 +31,26 @@ def arrays_of(edges: Edges, start: Any, weights: str = "probabilities") -> dict[
     start = tables.start_probabilities(start, len(edges.state_names))
     edges = edges._replace(ends=edges.ends & (edges.weight > 0))
     edges, terminal = _with_terminal_states(edges, start)
-    rows, rewards = _merge(edges)
-    rows[terminal], rewards[terminal] = 0, 0
-    rows[terminal, :, terminal] = 1
+    edges = edges._replace(weight=edges.weight * ~np.isin(edges.state, terminal))
+    rows, rewards, listed = _merge(edges)
+    rows[terminal, :, terminal], rewards[terminal] = 1, 0
 
     def place(state: int, action: int | None = None) -> str:
         return f"state {edges.state_names[state]}" + (
             "" if action is None else f", action {edges.action_names[action]}"
         )
 
-    tables.warn_of_forbidden(tables.replace_forbidden(rows, rewards, place), place)
+    allowed = tables.action_mask(tables.take_out_infinities(rows, rewards), rows.shape[:2], place)
+    tables.replace_forbidden(allowed, rows, rewards)
     if weights == "probabilities":
         tables.rescale_rounded(rows, place)
-    return {weights: rows, "rewards": rewards, "start": np.pad(start, (0, len(rows) - len(start)))}
+    elif listed is not None:
+        raise Error(
+            f"{place(*np.argwhere(listed[..., 0, 0] >= 0)[0])} has several rewards for one next state, which counts "
+            "cannot hold: give probabilities, or a next state for each reward"
+        )
+    known = Known(tables.reward_table(rewards, rows.shape), listed)
+    return {weights: rows, "rewards": known, "start": np.pad(start, (0, len(rows) - len(start))), "allowed": allowed}
 
 
 def _with_terminal_states(edges: Edges, start: Array) -> tuple[Edges, Array]:
@@ -58,8 +67,8 @@ def _with_terminal_states(edges: Edges, start: Array) -> tuple[Edges, Array]:
     return edges, np.union1d(without_actions, edges.next_state[edges.ends])
 
 
-def _merge(edges: Edges) -> tuple[Array, Array]:
-    """Several rewards for one successor become their mean. An action that is not listed pays −∞.
+def _merge(edges: Edges) -> tuple[Array, Array, Array | None]:
+    """The weights, the mean rewards, and `Known.listed`. An action that is not listed pays −∞.
 
     A successor that is not listed pays the least that its row does: priors need a reward for it, and one that stood
     out would tell them that it is impossible.
@@ -77,4 +86,21 @@ def _merge(edges: Edges) -> tuple[Array, Array]:
     np.minimum.at(least, where // shape[2], mean)
     rows, rewards = np.zeros(shape), np.where(least == np.inf, -np.inf, least).repeat(shape[2]).reshape(shape)
     rows.flat[where], rewards.flat[where] = total, mean
-    return rows, rewards
+    is_drawn = ((np.bincount(merged, reward > lowest[merged]) > 0) & (lowest > -np.inf))[merged]
+    return rows, rewards, _listed(shape, *(each[is_drawn] for each in (where[merged], reward, weight / total[merged])))
+
+
+def _listed(shape: tuple[int, int, int], where: Array, reward: Array, chance: Array) -> Array | None:
+    """In an order that owes nothing to that of a file's rows."""
+    if not len(where):
+        return None
+    outcomes, same = np.unique(np.column_stack([where, reward]), axis=0, return_inverse=True)
+    pair, successor = np.divmod(outcomes[:, 0].astype(int), shape[2])
+    place = np.arange(len(pair)) - np.searchsorted(pair, pair)
+    if (size := shape[0] * shape[1] * (place.max() + 1)) > limits.TRANSITIONS:
+        raise Error(f"a table of {size:,} listed rewards is past the limit of {limits.TRANSITIONS:,}")
+    listed = np.full((shape[0] * shape[1], place.max() + 1, 3), -1.0)
+    listed[pair, place] = np.column_stack(
+        [successor, tables.reward_table(outcomes[:, 1], place.shape), np.bincount(same, chance)]
+    )
+    return listed.reshape(*shape[:2], -1, 3)

@@ -45,17 +45,19 @@ class DeepSea(Problem):
 class Family(Problem):
     """The MDPs that a user's function draws. Its own rewards and start are those of one draw, for priors to take."""
 
-    def __init__(self, sampler: Sampler | None, identity: bytes, rewards: RewardPrior, start: Array) -> None:
+    def __init__(
+        self, sampler: Sampler | None, identity: bytes, rewards: RewardPrior, start: Array, allowed: Array | None
+    ) -> None:
         """`identity` is a hash of all that decides what the sampler draws. An archive has no sampler."""
         self.sampler, self._identity = sampler, np.frombuffer(identity, np.uint8)
-        super().__init__(rewards, start)
+        super().__init__(rewards, start, allowed)
 
     @classmethod
     def of(cls, sampler: Sampler, identity: bytes) -> "Family":
         first, again = (_draw(sampler, np.uint64(0)) for _ in range(2))
         if first.digest != again.digest:
             raise Error("the sampler drew two different MDPs from one seed: take all randomness from its `rng`")
-        return cls(sampler, identity, first.reward_prior, first.start_probabilities)
+        return cls(sampler, identity, first.reward_prior, first.start_probabilities, first.allowed)
 
     def draw_mdps(self, keys: Array) -> MDPs:
         if not self.sampler:
@@ -63,10 +65,12 @@ class Family(Problem):
         drawn = [_draw(self.sampler, key) for key in keys]
         if odd := next((mdp for mdp in drawn if mdp.rewards.shape != self.rewards.shape), None):
             raise Error(f"the sampler drew MDPs of two shapes, {self.rewards.shape} and {odd.rewards.shape}")
-        return MDPs(*map(np.concatenate, zip(*(mdp.draw_mdps(keys[:1]) for mdp in drawn), strict=True)))
+        if any((mdp.allowed != self.allowed).any() for mdp in drawn):
+            raise Error("the sampler drew MDPs that allow different actions, but an agent is told one mask for all")
+        return MDPs.joined([mdp.draw_mdps(keys[:1]) for mdp in drawn])
 
     def to_arrays(self) -> dict[str, Array]:
-        return {"sampler": self._identity} | self.reward_prior.to_arrays() | {"start": self.start_probabilities}
+        return {"sampler": self._identity} | self._shared_arrays()
 
 
 def _draw(sampler: Sampler, key: np.uint64) -> Distribution:

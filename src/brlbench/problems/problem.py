@@ -1,14 +1,16 @@
 """A problem: how true MDPs are drawn. What agents and controls believe about them is another matter."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.belief import RewardPrior
+from brlbench.beliefs.rewards import Known
 from brlbench.solvers.scale import Scale, scale_of
 
 _NAMELESS = {"counts", "probabilities", "rewards", "start"}  # in digests, as release 1 made them
@@ -17,10 +19,20 @@ _NAMELESS = {"counts", "probabilities", "rewards", "start"}  # in digests, as re
 class MDPs(NamedTuple):
     """The first axis of each array is the MDP. One of length 1 serves them all."""
 
-    transitions: Array  # [mdp, state, action, next state]
+    transitions: Array  # [mdp, state, action, next state]; a forbidden action's row copies an allowed one's
     rewards: Array  # the same: their means
-    noise: Array  # [mdp, state, action]: the deviation of what a step pays, or COIN
+    noise: Array  # [mdp, state, action]: the deviation of what a step pays, or COIN, or LISTED
     start: Array  # [mdp, state]
+    allowed: Array  # [mdp, state, action]
+    listed: Array  # [mdp, state, action, i, 3]: as `Known.listed`
+
+    @classmethod
+    def joined(cls, parts: Sequence["MDPs"]) -> "MDPs":
+        longest = max(part.listed.shape[3] for part in parts)
+        padding = ([(0, 0)] * 3 + [(0, longest - part.listed.shape[3]), (0, 0)] for part in parts)
+        listed = (np.pad(part.listed, more, constant_values=-1) for part, more in zip(parts, padding, strict=True))
+        padded = (part._replace(listed=table) for part, table in zip(parts, listed, strict=True))
+        return cls(*map(np.concatenate, zip(*padded, strict=True)))
 
     def part(self, rows: slice) -> "MDPs":
         return MDPs(*(array[rows] if len(array) > 1 else array for array in self))
@@ -33,13 +45,14 @@ class Problem:
     is_one_mdp = False
     default_reset: int | None = None  # the length of a round, unless a study gives one
 
-    def __init__(self, reward_prior: RewardPrior, start_probabilities: Array) -> None:
+    def __init__(self, reward_prior: RewardPrior, start_probabilities: Array, allowed: Array | None = None) -> None:
         self.reward_prior, self.rewards = reward_prior, reward_prior.means
+        self.allowed = np.ones(self.rewards.shape[:2], bool) if allowed is None else allowed
         self.states, self.actions = self.rewards.shape[:2]
         self.start_probabilities = start_probabilities
         possible = np.flatnonzero(start_probabilities)
         self.start: int | Array = int(possible[0]) if len(possible) == 1 else start_probabilities
-        for array in (self.rewards, *self.to_arrays().values()):
+        for array in (self.rewards, self.allowed, *self.to_arrays().values()):
             array.flags.writeable = False
 
     def __repr__(self) -> str:
@@ -53,6 +66,18 @@ class Problem:
         """All that determines the problem, for `stored.from_arrays`."""
         raise NotImplementedError
 
+    def _shared_arrays(self) -> dict[str, Array]:
+        mask = {} if self.allowed.all() else {"allowed": self.allowed}
+        return self.reward_prior.to_arrays() | {"start": self.start_probabilities} | mask
+
+    def objection_to(self, state: int, action: Any) -> str | None:
+        if action not in range(self.actions):
+            return f"illegal action {action}; actions are 0 to {self.actions - 1}"
+        if not self.allowed[state, int(action)]:
+            choices = ", ".join(map(str, np.flatnonzero(self.allowed[state])))
+            return f"action {action} is forbidden in state {state}, where `prior.allowed[state]` has only {choices}"
+        return None
+
     def sample(self, rng: np.random.Generator) -> Array:
         """The transition probabilities of one MDP."""
         return np.array(self.draw_mdps(one_key(rng)).transitions[0])
@@ -63,12 +88,11 @@ class Problem:
         return None
 
     def with_own_rewards(self, transitions: Array) -> MDPs:
-        return MDPs(
-            transitions,
-            self.rewards[None].copy(),
-            self.reward_prior.noise[None].copy(),
-            self.start_probabilities[None].copy(),
-        )
+        rewards = self.reward_prior
+        listed = rewards.listed if isinstance(rewards, Known) else None
+        listed = np.zeros((self.states, self.actions, 0, 3)) if listed is None else listed
+        shared = rewards.means, rewards.noise, self.start_probabilities, self.allowed, listed
+        return MDPs(transitions, *(array[None].copy() for array in shared))
 
     @cached_property
     def digest(self) -> str:

@@ -4,7 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from brlbench.arrays import Array
-from brlbench.problems.tables import with_forbidden
+from brlbench.beliefs.rewards import Known
+from brlbench.errors import Error
+from brlbench.problems.tables import checked
 from brlbench.solvers.known import optimal_values
 from brlbench.solvers.scale import check_discount, check_solvable, scale_of
 
@@ -15,7 +17,10 @@ def solve(transitions: ArrayLike, rewards: ArrayLike, discount: float) -> Array:
     An action whose reward is −∞ has that Q.
     """
     check_discount(discount)
-    probabilities, table, forbidden = with_forbidden(transitions, rewards)
+    probabilities, known, allowed = checked(transitions, rewards, None, normalised=True)
+    if not isinstance(known, Known):
+        raise Error("rewards must be an array of numbers")
+    table = known.means
     check_solvable(table[probabilities > 0], discount)
     values = optimal_values(probabilities[None], table[None], discount, scale_of(table))[0]
-    return np.where(forbidden, -np.inf, (probabilities * (table + discount * values)).sum(axis=2))
+    return np.where(allowed, (probabilities * (table + discount * values)).sum(axis=2), -np.inf)

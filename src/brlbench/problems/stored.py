@@ -3,6 +3,7 @@
 from typing import Any
 
 from brlbench.arrays import Array
+from brlbench.beliefs.rewards import Known
 from brlbench.beliefs.sparse import Sparse
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.families import DeepSea, Family
@@ -13,12 +14,12 @@ from brlbench.problems.tables import reward_prior
 def from_arrays(arrays: dict[str, Array]) -> Problem:
     if "deep_sea" in arrays:
         return DeepSea(int(arrays["deep_sea"][0]))
-    rewards, start = _rewards(arrays), arrays["start"]
+    rewards, start, allowed = _rewards(arrays), arrays["start"], arrays.get("allowed")
     if "sampler" in arrays:
-        return Family(None, arrays["sampler"].tobytes(), rewards, start)
+        return Family(None, arrays["sampler"].tobytes(), rewards, start, allowed)
     if "sparse_alpha" in arrays:
-        return Distribution.of_rows(Sparse(*arrays["sparse_alpha"].shape), rewards, start)
-    rows: dict[str, Any] = {name: arrays.get(name) for name in ("probabilities", "outcomes", "groups")}
+        return Distribution.of_rows(Sparse(*arrays["sparse_alpha"].shape), rewards, start, allowed)
+    rows: dict[str, Any] = {name: arrays.get(name) for name in ("probabilities", "outcomes", "groups", "allowed")}
     return Distribution(arrays.get("counts", arrays.get("group_counts")), rewards, start, **rows)
 
 
@@ -26,4 +27,4 @@ def _rewards(arrays: dict[str, Array]) -> Any:
     for kind in ("normal", "bernoulli"):
         if parameters := {name.partition("_")[2]: value for name, value in arrays.items() if name.startswith(kind)}:
             return reward_prior({kind: parameters}, next(iter(parameters.values())).shape)
-    return reward_prior(arrays["rewards"], arrays["rewards"].shape)
+    return Known(arrays["rewards"], arrays.get("listed_rewards"))

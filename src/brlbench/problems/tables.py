@@ -1,6 +1,5 @@
 """Users' arrays, checked and brought to the shapes that problems hold."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -24,25 +23,27 @@ def _numbered(*place: int) -> str:
     return ", ".join(f"{axis} {index}" for axis, index in zip(("state", "action", "next state"), place, strict=False))
 
 
-def rows_and_rewards(rows: Any, rewards: Any, normalised: bool) -> tuple[Array, Any]:
-    """Checked, with forbidden actions replaced. Rewards that are no table are left for `reward_prior`."""
+def checked(rows: Any, rewards: Any, allowed: Any, normalised: bool) -> tuple[Array, Any, Array]:
+    """The mask also forbids what may pay −∞. Rewards that are no table are left for `reward_prior`."""
     what = "probabilities" if normalised else "counts"
     rows = _transition_table(rows, what)
+    allowed = action_mask(allowed, rows.shape[:2])
     if not isinstance(rewards, Mapping | Known | Normal | Bernoulli):
         rewards = _broadcast_rewards(rewards, rows.shape)
-        warn_of_forbidden(replace_forbidden(rows, rewards))
+        allowed = action_mask(allowed & take_out_infinities(rows, rewards), allowed.shape)
+        replace_forbidden(allowed, rewards)
         _check_magnitude(rewards, "rewards")
         rewards = Known(rewards)
-    return _checked_rows(rows, what), rewards
+    replace_forbidden(allowed, rows)
+    return _checked_rows(rows, what), rewards, allowed
 
 
-def with_forbidden(probabilities: Any, rewards: Any) -> tuple[Array, Array, Array]:
-    """The same for one MDP, with no warning but whether each [state, action] was forbidden."""
-    rows = _transition_table(probabilities, "probabilities")
-    rewards = _broadcast_rewards(rewards, rows.shape)
-    forbidden = replace_forbidden(rows, rewards)
-    _check_magnitude(rewards, "rewards")
-    return _checked_rows(rows, "probabilities"), rewards, forbidden
+def action_mask(allowed: Any, shape: tuple[int, ...], name: Callable[..., str] = _numbered) -> Array:
+    mask = np.ones(shape) if allowed is None else _numbers(allowed, "allowed")
+    if mask.shape != shape or not np.isin(mask, (0, 1)).all():
+        raise Error(f"allowed must be true or false for each [state, action], with the shape {shape}")
+    refuse_where(mask.sum(axis=1) == 0, "every action is forbidden", name)
+    return mask.astype(bool)
 
 
 def transition_rows(values: Any, normalised: bool) -> Array:
@@ -56,26 +57,18 @@ def reward_table(values: Any, shape: tuple[int, ...]) -> Array:
     return rewards
 
 
-def replace_forbidden(rows: Array, rewards: Array, name: Callable[..., str] = _numbered) -> Array:
-    """In place: an action that may pay −∞ does what its state's first allowed action does. Gives which they were."""
-    if not (infinite := rewards == -np.inf).any():
-        return np.zeros(rows.shape[:2], bool)
-    forbidden = (infinite & (rows != 0)).any(axis=2) | (infinite.any(axis=2) & ~rows.any(axis=2))
-    refuse_where(forbidden.all(axis=1), "every action is forbidden", name)
-    rewards[infinite] = 0  # where nothing leads
-    states, actions = np.nonzero(forbidden)
-    for table in (rows, rewards):
-        table[states, actions] = table[states, forbidden.argmin(axis=1)[states]]
-    return forbidden
+def take_out_infinities(rows: Array, rewards: Array) -> Array:
+    """In place. Gives whether each [state, action] is allowed: one that may pay −∞ is not."""
+    infinite = rewards == -np.inf
+    rewards[infinite] = 0
+    return ~((infinite & (rows != 0)).any(axis=2) | (infinite.any(axis=2) & ~rows.any(axis=2)))
 
 
-def warn_of_forbidden(forbidden: Array, name: Callable[..., str] = _numbered) -> None:
-    if len(places := np.argwhere(forbidden)):
-        more = f" and {len(places) - 1:,} more" if len(places) > 1 else ""
-        warnings.warn(
-            f"a missing or forbidden action ({name(*places[0])}{more}) does what its state's first allowed action does",
-            stacklevel=1,
-        )
+def replace_forbidden(allowed: Array, *tables: Array) -> None:
+    """In place: a forbidden action's row becomes a copy of an allowed one, so solving a known MDP needs no mask."""
+    states, actions = np.nonzero(~allowed)
+    for table in tables:
+        table[..., states, actions, :] = table[..., states, allowed.argmax(axis=1)[states], :]
 
 
 def rescale_rounded(rows: Array, name: Callable[..., str] = _numbered) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from brlbench.arrays import Array
+from brlbench.beliefs.dirichlet import Certain, Dirichlet
 from brlbench.beliefs.rewards import Known
 from brlbench.errors import Error
 from brlbench.problems.distribution import Distribution
@@ -13,7 +14,9 @@ from brlbench.problems.tables import reachable
 def terminal_states(problem: Distribution) -> Array:
     states = np.arange(problem.states)
     stays = (problem.counts[states, :, states] == problem.counts.sum(axis=2)).all(axis=1)
-    pays = problem.rewards[states, :, states].any(axis=1) | (not isinstance(problem.reward_prior, Known))
+    pays = (problem.reward_prior.means[states, :, states].any(axis=1) | problem.reward_prior.noise.any(axis=1)) | (
+        not isinstance(problem.reward_prior, Known)
+    )
     return np.flatnonzero(stays & ~pays)
 
 
@@ -23,11 +26,12 @@ def restarting(problem: Distribution) -> Distribution:
         raise Error("terminal: restart needs a terminal state: one that no action leaves, with a known reward of 0")
     if not problem.fixed and not isinstance(problem.start, int):
         raise Error("terminal: restart needs one start state here, since counts cannot hold known probabilities")
-    rows, rewards = problem.counts.copy(), problem.rewards.copy()
-    rows[terminal], rewards[terminal] = problem.start_probabilities, 0
-    if problem.fixed:
-        return Distribution(None, rewards, problem.start, probabilities=rows)
-    return Distribution(rows, rewards, problem.start)
+    known = problem.reward_prior
+    assert isinstance(known, Known)
+    rows, means = problem.counts.copy(), known.means.copy()
+    rows[terminal], means[terminal] = problem.start_probabilities, 0
+    kind = Certain if problem.fixed else Dirichlet
+    return Distribution.of_rows(kind(rows), Known(means, known.listed), problem.start, problem.allowed)
 
 
 def one_life_warning(test: Problem, reset_every: int | None) -> str | None:

@@ -5,6 +5,7 @@ through −10¹² keeps that rounding error. So V is refined from its own residu
 advantage is judged against the size of its own terms. All states improve at once, which takes few passes.
 """
 
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ def price(t: Any) -> None:
             t.advantage[row] += weights[row] * value
             size[row] += abs(weights[row] * value)
     for row in range(len(size)):
-        if abs(t.advantage[row]) <= t.care.relative_error * size[row] + t.tolerance:
+        if abs(t.advantage[row]) <= t.care.relative_error * size[row] + t.tolerance < inf:
             t.advantage[row] = 0
     for x in range(states):
         t.advantage[np.uint64(t.policy[x])] = 0

@@ -8,7 +8,10 @@ from brlbench.kernels.jit import by_kind
 
 @by_kind()
 def set_row(solver: Any, x: int, u: int, counts: Array, total: float, reward: float) -> None:
-    """Make (x, u) lead on in proportion to `counts`. Follow with one of the next three."""
+    """Make (x, u) lead on in proportion to `counts`. Follow with one of the next three.
+
+    A reward of −∞ forbids the action.
+    """
     raise NotImplementedError
 
 

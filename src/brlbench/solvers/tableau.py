@@ -5,6 +5,7 @@ rank one, so M and V follow in O(states²): a pivot of the simplex method. Pivot
 until none is positive gives the optimal policy.
 """
 
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -188,6 +189,8 @@ def _solve_again(t: Tableau) -> None:
 def _solve_afresh(t: Tableau) -> None:
     for x in range(len(t.policy)):
         t.policy[x] = x * t.actions
+        while t.reward[t.policy[x]] == -inf:  # each state allows some action
+            t.policy[x] += 1
     _rebuild(t)
 
 

@@ -47,6 +47,8 @@ _AXES = {
     **dict.fromkeys(["normal_mean", "normal_sd", "normal_noise", "groups", "sparse_alpha"], ("state", "action")),
     **dict.fromkeys(["bernoulli_successes", "bernoulli_failures"], ("state", "action")),
     "outcomes": ("state", "action", "outcome"),
+    "allowed": ("state", "action"),
+    "listed_rewards": ("state", "action", "entry", "next state, reward and chance"),
     "group_counts": ("group", "outcome"),
     "deep_sea": ("size",),
     "values": ("mdp", "state"),

@@ -226,6 +226,6 @@ def _check_first_draws(prior: Problem, test: Problem) -> None:
     if isinstance(test, NamedFamily) and isinstance(prior, Distribution):
         mdps = test.draw_mdps(np.arange(1, 5, dtype=np.uint64))
         try:
-            check_rewards_suit(prior, mdps.rewards, mdps.noise)
+            check_rewards_suit(prior, mdps)
         except Error as error:
             raise Error(f"{error} in some of its MDPs; give the prior normal `rewards`") from None

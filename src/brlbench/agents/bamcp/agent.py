@@ -34,7 +34,12 @@ class BAMCP(BuiltIn):
         kernels_are_ours = all(
             getattr(type(self), name) is getattr(BAMCP, name) for name in ("reset", "act", "observe", "allocate")
         )
-        return brief.prior.assumptions.is_plain and not brief.stages and kernels_are_ours
+        return (
+            brief.prior.assumptions.is_plain
+            and bool(brief.prior.allowed.all())
+            and not brief.stages
+            and kernels_are_ours
+        )
 
     def kernels(self, brief: Brief) -> Kernels:
         return lockstep.KERNELS if self._in_lockstep(brief) else super().kernels(brief)

@@ -5,14 +5,16 @@ reward is drawn and counted too, and the tree branches on whether it was above i
 on the reward itself.
 """
 
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from brlbench.agents.bamcp.tree import Tree, best_action, credit, plant, select
-from brlbench.agents.q_learning import QTable, update
+from brlbench.agents.q_learning import QTable, clear, update
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import Belief, count, forget, mean_reward, predict, predict_reward, retract, suppose
+from brlbench.beliefs.masks import allows
 from brlbench.kernels.jit import inline, kernel
 from brlbench.kernels.streams import ROUNDING, STRIDE, bits, fraction, number, uniform
 
@@ -42,10 +44,20 @@ def _list_choices(m: Simulator, x: int) -> None:
     for u in range(len(q)):
         highest = max(highest, q[u])
     floor = highest * (1 - ROUNDING if highest > 0 else 1 + ROUNDING)
-    greedy[0], exploring[0] = 0, len(q)
+    greedy[0], exploring[0] = 0, 0
     for u in range(len(q)):
-        greedy[1 + greedy[0]] = exploring[1 + u] = u
+        greedy[1 + greedy[0]] = exploring[1 + exploring[0]] = u
         greedy[0] += q[u] >= floor
+        exploring[0] += allows(m.belief.mask, x, u)
+
+
+@inline
+def _select(m: Simulator, node: np.uint64, x: np.uint64, rng: Array) -> np.uint64:
+    actions = len(m.tree.root_values)
+    for u in range(actions):
+        if not allows(m.belief.mask, x, u):
+            m.tree.score[np.int64(node) * actions + u, 0] = -inf
+    return select(m.tree, node, bits(rng))
 
 
 @inline
@@ -63,7 +75,7 @@ def _simulate(m: Simulator, root: int, depth: int, nodes: int, rng: Array) -> in
     """Gives the new count of nodes."""
     t, node, x = m.tree, 0, np.uint64(root)
     for level in range(depth):
-        u = _roll(m, x, rng) if node == _IN_ROLLOUT else select(t, np.uint64(node), bits(rng))
+        u = _roll(m, x, rng) if node == _IN_ROLLOUT else _select(m, np.uint64(node), x, rng)
         y = np.uint64(predict(m.belief, x, u, rng))
         mean, reward = mean_reward(m.belief, x, u, y), predict_reward(m.belief, x, u, y, rng)
         suppose(m.belief, x, u, y, reward, m.undo[level])
@@ -103,7 +115,7 @@ def _back_up(m: Simulator, depth: int) -> None:
 def reset(m: Simulator, rng: Array) -> None:
     forget(m.belief)
     plant(m.tree, len(m.tree.visits))
-    m.rollout.q[:] = 0
+    clear(m.rollout)
     for x in range(len(m.choices)):
         _list_choices(m, x)
     m.steps[0] = 0

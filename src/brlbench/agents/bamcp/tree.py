@@ -21,7 +21,7 @@ _SURPRISE = 1e6  # by which unknown rewards may exceed what the prior expects
 class Tree(NamedTuple):
     """Node `lane` is that lane's root. An edge is node × actions + action."""
 
-    score: Array  # [edge, 2]: the mean return, or `untried`; and 1/√visits
+    score: Array  # [edge, 2]: the mean return, `untried`, or −∞ if it is forbidden; and 1/√visits
     tries: Array  # [edge]
     visits: Array  # [node]
     children: Array  # [edge × states + next state]: a node, or 0
@@ -177,5 +177,5 @@ def back_up(t: Tree, r: Rollouts, length: int) -> None:
 def best_action(t: Tree, lane: int, rng: Array) -> int:
     for u in range(len(t.root_values)):
         edge = lane * len(t.root_values) + u
-        t.root_values[u] = t.score[edge, 0] if t.tries[edge] else 0.0
+        t.root_values[u] = t.score[edge, 0] if t.tries[edge] or t.score[edge, 0] == -inf else 0.0
     return argmax(t.root_values, rng)

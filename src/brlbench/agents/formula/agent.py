@@ -1,5 +1,6 @@
 """The agent that follows a formula, and OPPS."""
 
+from dataclasses import replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -10,12 +11,11 @@ from brlbench.agents.contract import BuiltIn, CompiledAgent, Demands
 from brlbench.agents.formula.language import VARIABLES, index, parse
 from brlbench.agents.greedy import mean_model_demands
 from brlbench.arrays import Array
-from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.dirichlet import Dirichlet
+from brlbench.beliefs.masks import best_action
 from brlbench.beliefs.mean_model import MeanModel, learn, mean_model, restart
 from brlbench.fields import Whole
 from brlbench.kernels.sizes import pin
-from brlbench.kernels.streams import argmax
 from brlbench.solvers.planning import action_values
 
 
@@ -45,7 +45,7 @@ class Formula(BuiltIn):
         loops = np.broadcast_to(np.eye(prior.states)[:, None], shape)
         priors = [
             prior.assumptions,
-            *(Assumptions(Dirichlet(counts), prior.reward_prior) for counts in (np.ones(shape), loops)),
+            *(replace(prior.assumptions, rows=Dirichlet(counts)) for counts in (np.ones(shape), loops)),
         ]
         models = [mean_model(priors[variable], discount, brief.stages) for variable in used or [0]]
         return Indexing(
@@ -77,7 +77,7 @@ class Formula(BuiltIn):
             action_values(m.models[2].solver, x, steps_left, m.q[:, 2])
         for u in range(len(m.indices)):
             m.indices[u] = index(m.opcodes, m.numbers, m.q[u], m.stack)
-        return argmax(m.indices, rng)
+        return best_action(m.models[0].belief.mask, x, m.indices, rng)
 
     @staticmethod
     def observe(m: Indexing, x: int, u: int, y: int, rng: Array, reward: float) -> None:

@@ -4,6 +4,7 @@ An unknown reward enters V̂(b′) linearly, through its values at two rewards. 
 keeps the expectation over a normal reward exact. So r + γ·`sequel` − Q̂ has mean zero under the belief.
 """
 
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from brlbench.agents.base import Brief
 from brlbench.agents.learned.value import Calendar, calendar_of, worth
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import retract, rewards_are_learnt, suppose, telling_rewards
+from brlbench.beliefs.masks import allows
 from brlbench.beliefs.mean_model import CountBonus, MeanModel, solve_as_tallied
 from brlbench.kernels.jit import inline, kernel
 from brlbench.solvers.tableau import tableau
@@ -85,6 +87,9 @@ def look_ahead(look: Lookahead, x: int, t: int) -> None:
     """Write Q̂(b, ·) for step t."""
     b = look.model.belief
     for u in range(len(look.q)):
+        if not allows(b.mask, x, u):
+            look.q[u] = -inf
+            continue
         low, high = telling_rewards(b, x, u)
         look.q[u] = look.reward[u] = b.earned[x, u] / b.total[x, u]
         for y in range(len(look.chance)):

@@ -14,9 +14,10 @@ from brlbench.agents.learned.network import first_weights, fit, fitting, output
 from brlbench.agents.learned.value import appraiser, input_count, output_scale
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import predict_reward
+from brlbench.beliefs.masks import random_action
 from brlbench.beliefs.mean_model import learn, restart
 from brlbench.kernels.jit import entry
-from brlbench.kernels.streams import argmax, integer, uniform, weighted
+from brlbench.kernels.streams import argmax, uniform, weighted
 from brlbench.problems.problem import one_key
 
 _SAMPLES_A_ROUND, _PASSES, _RATE = 8192, 2, 0.002
@@ -63,7 +64,7 @@ def _walk(look: Lookahead, walk: Walk) -> None:
             walk.inputs[i, j] = judge.network.inputs[0, j]
         look_ahead(look, x, t)
         explores = uniform(rng) < _EXPLORATION
-        u = integer(rng, len(look.q)) if explores else argmax(look.q, rng)
+        u = random_action(b.mask, x, len(look.q), rng) if explores else argmax(look.q, rng)
         y = weighted(rng, b.counts[x, u], b.total[x, u])
         learn(look.model, x, u, y, predict_reward(b, x, u, y, rng))
         x, t = y, t + 1 if t + 1 < horizon and uniform(rng) > (1 - discount) / 2 else 0

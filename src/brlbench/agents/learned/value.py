@@ -13,6 +13,7 @@ from brlbench.agents.base import Brief
 from brlbench.agents.learned.network import Network, network, output
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import reward_deviation, reward_share, rewards_are_learnt, row_share, row_variance
+from brlbench.beliefs.masks import allows
 from brlbench.beliefs.mean_model import MeanModel
 from brlbench.kernels.jit import by_kind, inline
 from brlbench.solvers.tableau import value
@@ -118,8 +119,10 @@ def _describe_state(a: Appraiser, model: MeanModel, x: int, s: int) -> None:
     inputs[2] = (value(solver, x) - value(solver, s)) * scale / 3
     inputs[3] = (patience * value(solver, s) - a.lowest) * scale
     for u in range(len(rows)):
-        gap = -solver.advantage[np.uint64(s * len(rows) + u)]
-        deviation, share, hope = _doubts(a, model, s, u, value(solver, s) - gap)
+        gap, deviation, share, hope = 3 * a.unit, 0.0, 0.0, 0.0  # a forbidden action looks bad, and certain
+        if allows(model.belief.mask, s, u):
+            gap = -solver.advantage[np.uint64(s * len(rows) + u)]
+            deviation, share, hope = _doubts(a, model, s, u, value(solver, s) - gap)
         # Of two rows that tie, the less known goes first, and not the one that rounding favours.
         rows[u, 0], rows[u, 1] = (gap - 1e-6 * deviation) * scale, deviation * scale
         rows[u, 2], rows[u, 3] = 2 * sqrt(share) - 1, hope * scale

@@ -13,6 +13,7 @@ from brlbench.arrays import Array
 from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.belief import count, forget, reward_share, row_share
 from brlbench.beliefs.dirichlet import Certain
+from brlbench.beliefs.masks import allows
 from brlbench.beliefs.mean_model import CountBonus, MeanModel, write_rows
 from brlbench.beliefs.rewards import Known
 from brlbench.engine.setting import Setting
@@ -35,7 +36,7 @@ class Guess(NamedTuple):
 
 def controls(setting: Setting, mdps: MDPs, tape: Tape) -> Array:
     test = setting.test
-    prior = test.matching_belief or Assumptions(Certain(mdps.transitions[0]), Known(mdps.rewards[0]))
+    prior = test.matching_belief or Assumptions(Certain(mdps.transitions[0]), Known(mdps.rewards[0]), test.allowed)
     solver = induction(test.states, test.actions, setting.discount, _stages(setting) - 1)
     learns = bool(test.matching_belief) and not test.is_one_mdp
     guess = Guess(
@@ -60,16 +61,18 @@ def _stages(setting: Setting) -> int:
 
 @kernel
 def _solve(g: Guess) -> None:
-    solver = g.model.solver
+    solver, mask = g.model.solver, g.model.belief.mask
     write_rows(g.model)
     for stage in range(1, len(g.random)):
         back_up(solver, solver.values[stage - 1])
         take_best(solver, solver.values[stage])
         back_up(solver, g.random[stage - 1])
         for x in range(g.random.shape[1]):
-            g.random[stage, x] = 0
+            g.random[stage, x], choices = 0, 0
             for u in range(solver.actions):
-                g.random[stage, x] += solver.q[x * solver.actions + u] / solver.actions
+                choices += allows(mask, x, u)
+            for u in range(solver.actions):
+                g.random[stage, x] += solver.q[x * solver.actions + u] / choices if allows(mask, x, u) else 0.0
 
 
 @inline
