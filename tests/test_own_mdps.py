@@ -240,7 +240,7 @@ def test_files_from_python_and_in_a_study(tmp_path):
     close(values(forest), [44.0580, 46.9565])
     close(values(lake)[0], 0.95**13 / (1 - 0.95**15))  # 14 moves, and one back to the start
     assert forest.start == 1
-    with pytest.warns(UserWarning, match="forest: .*only `axes` can tell"):
+    with pytest.raises(Error, match=r"forest: .*only `axes` can tell"):
         read_study(write_study(tmp_path, study.replace(", axes: [action, state, next]", "")))
     with pytest.warns(UserWarning, match="on lake, .*one life"):
         read_study(write_study(tmp_path, study.replace(", terminal: restart", "")))

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from decimal import Decimal
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from brlbench import limits
@@ -65,6 +66,8 @@ def _name(value: Any) -> Any:
 
 
 def _number(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()  # pydantic would take an integer through a float, and lose its last bits
     if isinstance(value, bool):
         raise ValueError(f"expected a number, not {str(value).lower()}")
     if isinstance(value, str) and re.fullmatch(r"[-+]?[\d.]+(,[\d.]+)+", value.strip()):

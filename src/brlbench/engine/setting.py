@@ -18,6 +18,7 @@ from brlbench.solvers.scale import check_discount, check_solvable
 
 REVISION = 1  # of the streams, the loop, the searches and the controls: raise it by 2 when their results change
 _ACCURACY, _SMALL_REWARD = 0.001, 0.1
+_LIFTING = "lift it with `terminal: restart` or `options: {max_episode_steps: -1}`, or leave out the TimeLimit wrapper"
 
 MeasureName = Literal["score", "total_reward", "regret"]
 EpisodeCount = Annotated[int, Field(ge=1, le=limits.EPISODES), Whole]
@@ -65,6 +66,9 @@ class Procedure(Model):
     def horizon_for(self, test: Problem) -> int:
         if self.discount != 1:
             check_discount(self.discount)
+        limit, rounds = test.time_limit, self.reset_every or test.default_reset
+        if limit and (longest := min(filter(None, (rounds, self.horizon)), default=0)) > limit:
+            raise Error(f"rounds of {longest:,} steps are past the problem's time limit of {limit:,}; {_LIFTING}")
         if self.horizon:
             return self.horizon
         if self.discount == 1:
@@ -74,7 +78,8 @@ class Procedure(Model):
             warnings.warn(
                 f"`accuracy` is more than any reward ({test.largest_reward:g}), so episodes are cut short", stacklevel=1
             )
-        if (horizon := natural_horizon(test, self.discount, accuracy)) > limits.HORIZON:
+        horizon = natural_horizon(test, self.discount, accuracy)
+        if (horizon := min(horizon, limit) if limit and not rounds else horizon) > limits.HORIZON:
             raise Error(f"this discount and accuracy need {horizon:,} steps, past the limit of {limits.HORIZON:,}")
         return horizon
 

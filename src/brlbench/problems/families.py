@@ -55,7 +55,9 @@ class Family(Problem):
         first, again = (_draw(sampler, np.uint64(0)) for _ in range(2))
         if first.digest != again.digest:
             raise Error("the sampler drew two different MDPs from one seed: take all randomness from its `rng`")
-        return cls(sampler, identity, first.reward_prior, first.start_probabilities)
+        family = cls(sampler, identity, first.reward_prior, first.start_probabilities)
+        family.time_limit = first.time_limit
+        return family
 
     def draw_mdps(self, keys: Array) -> MDPs:
         if not self.sampler:

@@ -1,10 +1,11 @@
 """Distributions from users' files: NumPy's .npz and BBRL's .dat."""
 
 import io
+import math
 import zipfile
-import zlib
 
 import numpy as np
+from numpy.lib import format as npy
 
 from brlbench import limits
 from brlbench.arrays import Array
@@ -21,13 +22,26 @@ def read_npz(content: bytes, keys: dict[str, str] | None = None) -> dict[str, Ar
     """The arguments of a `Distribution`. `keys` gives the file's name for each; with it, other arrays are left."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as zipped:
-            size = max((member.file_size for member in zipped.infolist()), default=0)
-        if size > limits.DATA_FILE_BYTES:
-            raise Error(f"{size:,} bytes are past the limit of {limits.DATA_FILE_BYTES:,}")
-        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-            return {ours: arrays[theirs] for ours, theirs in _names(list(arrays), keys).items()}
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise Error(str(error)) from None
+            members = {member.filename.removesuffix(".npy"): member for member in zipped.infolist()}
+            return {ours: _array(zipped, members[theirs]) for ours, theirs in _names(list(members), keys).items()}
+    except Error:
+        raise
+    except Exception as error:  # a damaged file gives many kinds, from zipfile, zlib and NumPy's parser
+        raise Error(f"not an .npz file of numbers ({error})") from None
+
+
+def _array(zipped: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    """NumPy allocates whatever a header claims, so that is checked first."""
+    with zipped.open(member) as file:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        claimed = math.prod(shape) * max(dtype.itemsize, 1)
+        if (size := max(claimed, member.file_size)) > limits.DATA_FILE_BYTES:
+            raise Error(f"the {size:,} bytes of {member.filename} are past the limit of {limits.DATA_FILE_BYTES:,}")
+        if claimed > member.file_size - file.tell() and not dtype.hasobject:
+            raise Error(f"{member.filename} is too short for the shape {shape} in its header")
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)
 
 
 def _names(present: list[str], keys: dict[str, str] | None) -> dict[str, str]:

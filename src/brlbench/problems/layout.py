@@ -1,7 +1,6 @@
 """Users' arrays in our order, [state, action, next state], and dense."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,12 +21,28 @@ def in_our_order(values: Any, axes: Any, what: str) -> Any:
     if axes is None and not hasattr(values, "toarray"):
         raise Error(f"{what} are a list of sparse matrices, so give `axes`: [action, state, next] for one an action")
     array = _dense(values, what)
-    if array.ndim == 1 and len(array) > 1 and order[0]:
-        warnings.warn(
-            f"{what} with one axis are by next state; pymdptoolbox's, by present state, go by [state, action]",
-            stacklevel=3,
-        )
+    if what == "rewards":
+        _refuse_vector(array, order)
     return array.transpose(order) if array.ndim == 3 else array
+
+
+def check_order_is_evident(arrays: Mapping[str, Any]) -> None:
+    """For arrays that were saved for another program, and come without `axes`."""
+    shape = np.shape(arrays.get("probabilities", arrays.get("counts", 0)))
+    if len(shape) == 3 and min(shape) == max(shape) > 1:
+        raise Error("with as many actions as states, only `axes` can tell their order: give [state, action, next], say")
+    if len(shape) == 3 and shape[0] == shape[2]:
+        _refuse_vector(arrays.get("rewards", 0), _order(_OURS))
+
+
+def _refuse_vector(rewards: Any, order: list[int]) -> None:
+    """Ours would be by next state, and pymdptoolbox's by present state."""
+    if np.ndim(rewards) == 1 and len(rewards) > 1:
+        by_state, _, by_next = (tuple(len(rewards) if axis == own else 1 for axis in range(3)) for own in order)
+        raise Error(
+            "rewards with one axis could be by present state or by next state; "
+            f"give them the shape {by_state} for the first, or {by_next} for the second"
+        )
 
 
 def _order(axes: Any) -> list[int]:

@@ -32,6 +32,7 @@ class Problem:
     fixed = False  # whether its transitions are certain, so that it cannot be a prior
     is_one_mdp = False
     default_reset: int | None = None  # the length of a round, unless a study gives one
+    time_limit: int | None = None  # the most steps that a round may have
 
     def __init__(self, reward_prior: RewardPrior, start_probabilities: Array) -> None:
         self.reward_prior, self.rewards = reward_prior, reward_prior.means

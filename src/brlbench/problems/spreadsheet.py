@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 
 import pandas as pd
@@ -11,13 +12,16 @@ from brlbench.errors import Error
 _SEPARATOR = r"[;\t,|]"
 _NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_ASIDES = r"(comment|note|remark|(state|action|nextstate)?(name|label|description))s?\d*|id|index|row|no|unnamed\d+|"
+TRUE, FALSE = ["1", "1.0", "true", "t", "yes", "y"], ["0", "0.0", "false", "f", "no", "n"]
 
 
 def read_sheet(content: bytes, names: Mapping[str, Collection[str]], required: Collection[str]) -> pd.DataFrame:
-    """Stripped text, indexed by line number. `names` gives known columns' other headings."""
+    """Stripped text, indexed by line number. `names` gives the columns to read, with their other headings."""
     if b"\0" in content:
         raise Error("this is not UTF-8 text; save it as 'CSV UTF-8'")
-    lines = io.StringIO(content.decode("utf-8-sig", "backslashreplace"), newline=None).readlines()
+    text = unicodedata.normalize("NFC", content.decode("utf-8-sig", "backslashreplace"))
+    lines = io.StringIO(text, newline=None).readlines()
     known = {_plain(heading): name for name, others in names.items() for heading in [name, *others]}
     found = [{known.get(_plain(word)) for word in re.split(_SEPARATOR, line)} for line in lines[:100]]
     first = max(range(len(found)), key=lambda number: len(found[number] & {*required}), default=0)
@@ -25,7 +29,8 @@ def read_sheet(content: bytes, names: Mapping[str, Collection[str]], required: C
         raise Error(f"no column is headed '{missing[0]}'; the header needs {', '.join(required)}")
     separator = max(";\t,|", key=lines[first].count)
     text = "".join(
-        separator + "\n" if number < first or line.startswith("#") else line for number, line in enumerate(lines)
+        separator + "\n" if number < first or (number > first and line.startswith("#")) else line
+        for number, line in enumerate(lines)
     )
     try:
         sheet = pd.read_csv(
@@ -33,7 +38,7 @@ def read_sheet(content: bytes, names: Mapping[str, Collection[str]], required: C
             sep=separator,
             header=None,
             skiprows=first,
-            dtype=str,
+            dtype=object,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
@@ -41,12 +46,35 @@ def read_sheet(content: bytes, names: Mapping[str, Collection[str]], required: C
     except pd.errors.ParserError as error:
         cause = str(error).strip().rpartition("error: ")[2]
         raise Error(f"{cause}; is there a '{separator}' within a number or a name?") from None
-    sheet = sheet.fillna("").apply(lambda column: column.str.strip().str.normalize("NFC"))
+    sheet = sheet.map(str.strip)
     sheet.index += first + 1
     sheet.columns = pd.Index([known.get(_plain(heading), heading) for heading in sheet.iloc[0]])
     if twice := [name for name in names if list(sheet.columns).count(name) > 1]:
         raise Error(f"line {first + 1}: two columns are headed '{twice[0]}'")
-    return sheet[(sheet.loc[:, sheet.columns.isin(list(names))] != "").any(axis=1)].iloc[1:]
+    return sheet[(sheet.to_numpy()[:, sheet.columns.isin(list(names))] != "").any(axis=1)].iloc[1:]
+
+
+def without_asides(sheet: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """Only the named columns. Refuses others that could carry meaning."""
+    is_known = sheet.columns.isin(list(names))
+    others = [(place, sheet.iloc[:, place]) for place in range(sheet.shape[1]) if not is_known[place]]
+    if unread := [
+        f"'{column.name}'" if column.name else f"column {place + 1}"
+        for place, column in others
+        if _may_matter(column, place)
+    ]:
+        raise Error(
+            f"{', '.join(unread)} would go unread, and could change the MDP. "
+            f"Delete such a column, or head it 'note' or one of: {', '.join(names)}"
+        )
+    return sheet.loc[:, is_known]
+
+
+def _may_matter(column: pd.Series, place: int) -> bool:
+    """Without a heading, a first column numbers the rows, and another is harmless only if it is prose."""
+    if column.name:
+        return not re.fullmatch(_ASIDES, _plain(str(column.name))) and bool((column != "").any())
+    return place > 0 and bool(column.str.fullmatch("|".join([_NUMBER, "x", *TRUE, *FALSE]), case=False).any())
 
 
 def numbers(sheet: pd.DataFrame, name: str, grouped: bool = True) -> pd.Series:

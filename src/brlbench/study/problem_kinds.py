@@ -2,7 +2,6 @@
 
 import hashlib
 import uuid
-import warnings
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -14,7 +13,8 @@ from brlbench.problems.distribution import Distribution
 from brlbench.problems.domains import bandit
 from brlbench.problems.families import DeepSea, Family
 from brlbench.problems.files import read_dat, read_npz
-from brlbench.problems.gym_table import make_environment, read_environment
+from brlbench.problems.gym_table import make_environment, read_environment, time_limit_of
+from brlbench.problems.layout import check_order_is_evident
 from brlbench.problems.maze import Maze
 from brlbench.problems.problem import Problem
 from brlbench.problems.terminal import restarting
@@ -36,8 +36,8 @@ class Inline(Model):
     counts: Any = Field(None, description="Dirichlet counts by [state, action, next state]; 0 is impossible")
     probabilities: Any = Field(None, description="in place of `counts`: one fixed MDP")
     rewards: Any = Field(
-        description="by [state, action, next state], by [state, action], or by [next state]; or unknown: "
-        "`{normal: {mean, sd, noise}}` or `{bernoulli: {successes, failures}}`"
+        description="by [state, action, next state], by [state, action], or, without `axes`, by [next state]; "
+        "or unknown: `{normal: {mean, sd, noise}}` or `{bernoulli: {successes, failures}}`"
     )
     start: Any = Field(0, description=_START)
     axes: Any = Field(None, description=_AXES)
@@ -81,20 +81,18 @@ class FromFile(Model):
 
             return Distribution(**read_edge_list(content, self.start))
         arrays = read_npz(content, self.keys) | ({} if self.start is None else {"start": self.start})
-        problem = Distribution(**arrays, axes=self.axes)
-        if self.axes is None and problem.fixed and problem.states == problem.actions > 1:
-            warnings.warn(
-                "with as many actions as states, only `axes` can tell their order; taking [state, action, next]",
-                stacklevel=1,
-            )
-        return problem
+        if self.keys and self.axes is None and "outcomes" not in arrays:
+            check_order_is_evident(arrays)
+        return Distribution(**arrays, axes=self.axes)
 
 
 class FromGymnasium(Model):
     """One fixed MDP, from an environment that lists its transitions in `P`."""
 
     gymnasium: Any = Field(description="the environment's id")
-    options: dict[str, Any] = Field({}, description="arguments for `gymnasium.make`")
+    options: dict[str, Any] = Field(
+        {}, description="arguments for `gymnasium.make`; `max_episode_steps: -1` lifts a time limit"
+    )
     start: Any = Field(None, description=f"{_START}; by default, the environment's")
     terminal: Terminal = "absorb"
 
@@ -104,7 +102,10 @@ class FromGymnasium(Model):
             environment = make_environment(environment, self.options)
         elif self.options:
             raise Error("`options` go with an environment's id, not with one that is already made")
-        return _ending(Distribution(**read_environment(environment, self.start)), self.terminal)
+        problem = _ending(Distribution(**read_environment(environment, self.start)), self.terminal)
+        if self.terminal != "restart":  # which asks for a task without an end
+            problem.time_limit = time_limit_of(environment)
+        return problem
 
 
 class Sampled(Model):

@@ -110,7 +110,7 @@ def _grid(name: str, rule: Derived, sources: dict[str, Problem]) -> dict[str, Pr
     for source, scale, add in product(*axes.values()):
         varied = {key: value for key, value in zip(axes, (source, scale, add), strict=True) if len(axes[key]) > 1}
         grid[label(name, varied)] = derived = derive(sources[source], scale, add, rule.rewards)
-        derived.default_reset = sources[source].default_reset
+        derived.default_reset, derived.time_limit = sources[source].default_reset, sources[source].time_limit
     return grid
 
 

@@ -18,6 +18,7 @@ class NamedFamily(Family):
     def __init__(self, family: Problem, function: str, files: Sequence[str], folder: Path) -> None:
         self._expected = family.to_arrays()["sampler"].tobytes()
         super().__init__(None, self._expected, family.reward_prior, family.start_probabilities)
+        self.time_limit = family.time_limit
         self._function, self._files, self._folder = function, files, folder
         self.named = {"function": function, "files": list(files)}  # as a cell records it
 
