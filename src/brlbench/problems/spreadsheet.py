@@ -46,7 +46,7 @@ def read_sheet(content: bytes, names: Mapping[str, Collection[str]], required: C
     except pd.errors.ParserError as error:
         cause = str(error).strip().rpartition("error: ")[2]
         raise Error(f"{cause}; is there a '{separator}' within a number or a name?") from None
-    sheet = sheet.map(str.strip)
+    sheet = sheet.fillna("").map(str.strip)
     sheet.index += first + 1
     sheet.columns = pd.Index([known.get(_plain(heading), heading) for heading in sheet.iloc[0]])
     if twice := [name for name in names if list(sheet.columns).count(name) > 1]:
