@@ -96,6 +96,12 @@ def test_ucrl2_takes_the_best_plausible_mdp(reset_every):
     assert learner._memory.stale[0]
 
 
+def test_narrow_ucrl2_does_not_shun_untried_actions():
+    """RL² has 146.6 for this, from 1,000 MDPs. To value an untried pair at the lowest reward gives under 130."""
+    score = brlbench.evaluate(UCRL2(scale=0.03), test="random_mdp", discount=1, horizon=100)
+    assert score.adjusted_mean == pytest.approx(146.6, rel=0.05)
+
+
 def test_ucb1_pulls_each_arm_once_and_then_the_highest_bound():
     rng, pulls, paid = np.random.default_rng(0), np.zeros(5), np.zeros(5)
     learner = UCB1(scale=0.7).start(brlbench.distribution("bandit5"), 0.9, rng)

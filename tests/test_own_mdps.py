@@ -75,13 +75,11 @@ def edge_list(tmp_path):
     ids=["numbers", "spreadsheet", "from 1", "title and tabs", "two rewards", "forbidden", "notes", "any order"],
 )
 def test_an_edge_list(edge_list, text):
-    with pytest.warns(UserWarning, match="first allowed action") as caught:
-        mdp = edge_list(text)
+    mdp = edge_list(text)
     close(values(mdp), [156.8908, 149.3277, 134.0462])
-    assert mdp.start == 0 and len(caught) == 1
+    assert mdp.start == 0
 
 
-@pytest.mark.filterwarnings("ignore:.*first allowed")
 def test_an_edge_list_takes_a_start_counts_and_any_8_bit_names(edge_list):
     assert edge_list(SPREADSHEET, start="worn").start == 1
     assert edge_list(SPREADSHEET[1:].replace("worn", "usé"), "cp1252").digest == edge_list(EDGES).digest
@@ -167,11 +165,11 @@ def test_rounded_rows_are_rescaled_and_others_are_left_as_they_are():
     assert Distribution(probabilities=[[[0.3333333] * 3]] * 3, rewards=0).counts[0, 0, 0] == 0.3333333
 
 
-def test_a_forbidden_action_does_what_the_first_allowed_one_does():
+def test_a_reward_of_minus_infinity_forbids_an_action():
     arrays = [[[0.5, 0.5], [0, 1]], [[0.25, 0.75], [0, 0]]], [[2, 5], [-1, -np.inf]]
-    with pytest.warns(UserWarning, match="state 1, action 1.*first allowed action") as caught:
-        close(values(Distribution(probabilities=arrays[0], rewards=arrays[1])), [7.8788, 3.0303])
-    assert len(caught) == 1
+    mdp = Distribution(probabilities=arrays[0], rewards=arrays[1])
+    assert mdp.allowed.tolist() == [[True, True], [True, False]]
+    close(values(mdp), [7.8788, 3.0303])
     close(brlbench.solve(*arrays, 0.95)[1], [3.0303, -np.inf])
 
 
@@ -240,7 +238,7 @@ def test_files_from_python_and_in_a_study(tmp_path):
     close(values(forest), [44.0580, 46.9565])
     close(values(lake)[0], 0.95**13 / (1 - 0.95**15))  # 14 moves, and one back to the start
     assert forest.start == 1
-    with pytest.warns(UserWarning, match="forest: .*only `axes` can tell"):
+    with pytest.raises(Error, match=r"forest: .*only `axes` can tell"):
         read_study(write_study(tmp_path, study.replace(", axes: [action, state, next]", "")))
     with pytest.warns(UserWarning, match="on lake, .*one life"):
         read_study(write_study(tmp_path, study.replace(", terminal: restart", "")))
