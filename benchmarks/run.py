@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("--tabula-rl", type=existing, help="the folder src of iosband/TabulaRL, in Python 3")
     parser.add_argument("--rlberry", type=existing, help="a Python that imports rlberry_research")
     peers = parser.parse_args()
-    warnings.filterwarnings("ignore", "with fewer than|the search for")  # short runs are enough for times
+    warnings.filterwarnings("ignore", "the search for")  # short runs are enough for times
 
     agents.header("The machine", ["CPU", "Cores", "Python", "Numba", "brlbench"], [])
     agents.row(

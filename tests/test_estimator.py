@@ -11,14 +11,10 @@ from brlbench.engine.pool import draw_block
 from brlbench.engine.samples import samples_of
 from brlbench.engine.setting import Setting
 from brlbench.problems.domains import distribution, prior_for
-from brlbench.problems.rare_rewards import rare_reward_warning
-from brlbench.report.caveats import caveats
 from brlbench.report.comparisons import compare
-from brlbench.report.published import published_scores
 from brlbench.stats.adjustment import adjust, adjusted_sample, slope_variance
 from brlbench.stats.intervals import Sample, half_width
 from brlbench.stats.paired import holm
-from brlbench.study.expand import read_study
 
 GC = distribution("GC")
 SKEWED, PRIZES = np.array([[[0.698, 0.3, 0.002], [0.298, 0.7, 0.002]]] * 3), [0, 1, 1000]
@@ -31,7 +27,7 @@ def outcomes(agent, test, prior, episodes, horizon=60, discount=0.95):
 def studies_of(run, episodes):
     """The adjusted mean and half-width of each stretch of a long run."""
     parts = (take(run, slice(first, first + episodes)) for first in range(0, len(run["episode"]), episodes))
-    return np.array([samples_of(part)["adjusted_return"].estimate() for part in parts])
+    return np.array([samples_of(part, {})["adjusted_return"].estimate() for part in parts])
 
 
 def coverage(estimates, truth):
@@ -75,11 +71,9 @@ def test_adjusted_intervals_cover_as_often_as_plain_ones_and_are_far_narrower():
 
 def test_the_adjusted_interval_covers_where_a_rare_reward_decides_the_slopes():
     test = brlbench.Distribution(probabilities=SKEWED, rewards=PRIZES)
-    with pytest.warns(UserWarning, match="as large as 1000 are expected only about 1 times in 100 episodes"):
-        scores = [
-            brlbench.evaluate(Random(), test=test, prior="flat", horizon=5, episodes=100, seed=seed)
-            for seed in range(300)
-        ]
+    scores = [
+        brlbench.evaluate(Random(), test=test, prior="flat", horizon=5, episodes=100, seed=seed) for seed in range(300)
+    ]
     exact = (SKEWED[0].mean(axis=0) @ PRIZES) * (0.95 ** np.arange(5)).sum()
     assert coverage(np.array([(score.adjusted_mean, score.adjusted_half_width) for score in scores]), exact) > 0.92
 
@@ -96,40 +90,19 @@ def random_policys_value(counts, steps, state=0):
 
 
 @pytest.mark.parametrize("strength", [1, 100, 1000])
-def test_skewed_dirichlet_tests_are_covered_once_no_warning_is_given(strength):
+def test_skewed_dirichlet_tests_are_covered_where_ten_prizes_are_expected(strength):
     test = brlbench.Distribution(strength * SKEWED, PRIZES)
-    assert rare_reward_warning(test, 0.95, 5, 900) and not rare_reward_warning(test, 0.95, 5, 1100)
     run = outcomes(Random(), test, "flat", 300 * 1100, horizon=5)
     assert coverage(studies_of(run, 1100), random_policys_value(strength * SKEWED, 5)) > 0.91
 
 
-@pytest.mark.parametrize(
-    ("rows", "rewards", "warns"),
-    [
-        ([[0.5, 0.499, 0.001], [0.5, 0.499, 0.001]], [0, 1, -1000], True),
-        ([[0.5, 0.499, 0.001], [0.5, 0, 0.5]], [0, 1, -1000], True),  # a careful agent seldom sees it
-        ([[0.5, 0.5, 0], [0.5, 0, 0.5]], [0, 1, -1000], False),  # or never
-        ([[0.5, 0.499, 0.001], [0.5, 0, 0.5]], [0, 1, 1000], False),
-        ([[0.5, 0.499, 0.001], [0.5, 0.499, 0.001]], [0, 1, 2], False),
-        ([[0.5, 0.5, 0], [0.5, 0.5, 0]], [0, 1, 1e9], False),
-    ],
-)
-def test_only_a_large_reward_that_is_rare_and_possible_gets_a_warning(rows, rewards, warns):
-    test = brlbench.Distribution(probabilities=[rows] * 3, rewards=rewards)
-    assert bool(rare_reward_warning(test, 0.95, 5, 100)) == warns
-
-
-def test_a_study_warns_of_a_rare_reward_and_reports_evaluates_interval(archive_of):
+def test_a_study_reports_evaluates_interval(archive_of):
     path = archive_of(f"""
         {{tests: rare, priors: flat, horizon: 5, episodes: 400, agents: random,
           distributions: {{rare: {{probabilities: {SKEWED.tolist()}, rewards: {PRIZES}}}}}}}
     """)
     results, test = brlbench.load(path), brlbench.Distribution(probabilities=SKEWED, rewards=PRIZES)
-    with pytest.warns(UserWarning, match="on rare, rewards as large as 1000 .* run 1,000 or more"):
-        read_study(path.with_name("study.yaml"))
-    assert "On rare, rewards as large as 1000" in caveats(results, published_scores(results))[0]
-    with pytest.warns(UserWarning, match="as large as"):
-        score = brlbench.evaluate(Random(), test=test, prior="flat", horizon=5, episodes=400)
+    score = brlbench.evaluate(Random(), test=test, prior="flat", horizon=5, episodes=400)
     assert results.summary["adjusted_half_width"][0] == score.adjusted_half_width > half_width(score.adjusted_returns)
 
 
@@ -142,12 +115,6 @@ def test_slopes_come_from_the_other_half(count):
     np.testing.assert_allclose(adjust(returns, controls)[::2], returns[::2] - controls[::2] @ slopes)
     assert (adjust(returns[:19], controls[:19]) == returns[:19]).all()
     assert (adjust(returns, np.zeros((40, 2))) == returns).all()
-
-
-def test_few_episodes_get_students_t_and_a_warning():
-    with pytest.warns(UserWarning, match="fewer than 60"):
-        score = brlbench.evaluate(Random(), test="GC", episodes=10)
-    assert score.half_width == pytest.approx(2.2622 * score.returns.std(ddof=1) / np.sqrt(10), rel=1e-4)
 
 
 def test_holm_by_hand():

@@ -32,8 +32,7 @@ from brlbench.report.brackets import Bracket, Limit
 from brlbench.stats.intervals import Estimate, Sample
 from brlbench.storage.archive import Archive
 from brlbench.storage.workspace import Workspace
-from brlbench.study.expand import expand_study, read_study
-from brlbench.study.in_hand import study_from
+from brlbench.study.expand import read_study
 
 BANDIT = brlbench.distribution("bandit2")
 pytestmark = pytest.mark.filterwarnings("ignore:.*with fewer")
@@ -50,7 +49,7 @@ def test_the_floor_the_exact_value_and_the_proven_ceilings_are_in_order(seed):
         judged = replace(setting, value=value)
         played = measure(with_training(LearnedValue(), value), judged, range(1000), pool)
         relaxed = Relaxation(beam=64).measure(judged, range(200), pool)
-        floor, ceiling = samples_of(played)["adjusted_return"].estimate(), Sample(relaxed["ceiling"]).estimate()
+        floor, ceiling = samples_of(played, {})["adjusted_return"].estimate(), Sample(relaxed["ceiling"]).estimate()
         assert not relaxed["pruned"].any()
         assert floor.mean - 2 * floor.half_width - 1e-9 < exact < ceiling.mean + 2 * ceiling.half_width + 1e-9
         above.append(ceiling.mean - exact)
@@ -193,21 +192,6 @@ def test_a_value_that_is_trained_again_differently_judges_everything_again(tmp_p
     judge = archive.plan.judge_of(archive.plan.cells[0])
     workspace.write_training(judge, Training({"weights": 2 * archive.training(judge).arrays["weights"]}, 1.0))
     assert not any(different for _, different in replay_samples(Archive(compute_here(study, tmp_path)), 2))
-
-
-def test_too_few_mdps_for_a_ceiling_are_warned_of():
-    counts, rewards = np.array(GC.counts), np.array(GC.rewards)
-    counts[0, :, 4], rewards[0, :, 4] = 1e-4, 1e5
-    study = {
-        "tests": Distribution(counts, rewards),
-        "agents": "random",
-        "episodes": 20_000,
-        "optimum": {"scenarios": 9},
-    }
-    with pytest.warns(UserWarning) as caught:
-        expand_study(*study_from(study))
-    few, rare = (str(warning.message) for warning in caught)
-    assert "fewer than 60 `scenarios`" in few and "MDP known is doubtful" in rare and "in 180 episodes" in rare
 
 
 def test_a_ceiling_below_the_floor_is_named_and_gives_no_gap(results):

@@ -82,7 +82,7 @@ def test_intervals_still_cover_after_stopping():
                 "total_reward": values[:look],
                 "controls": np.empty((look, 0)),
             }
-            if is_precise([outcomes], "total_reward", 2 / np.sqrt(2000)):
+            if is_precise([outcomes], "total_reward", 2 / np.sqrt(2000), {}):
                 break
         mean, half_width = Sample(values[:look]).estimate()
         covered.append(abs(mean - 1) <= half_width)

@@ -52,6 +52,6 @@ def test_scores_agree(row):
     while not ours or ours.half_width > max(width, 0.005 * value):
         episodes = range(episodes.stop, max(100, episodes.stop * 3 // 2))
         parts.append(measure(agent, setting, episodes, draw_block))
-        ours = samples_of(join(parts))["adjusted_return" if is_score else row["measure"]].estimate()
+        ours = samples_of(join(parts), {})["adjusted_return" if is_score else row["measure"]].estimate()
     print(f"{ours.mean:.3f} ± {ours.half_width:.3f} against {value} ± {width}")
     assert abs(ours.mean - value) <= 2 * hypot(width, ours.half_width)

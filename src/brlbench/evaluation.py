@@ -17,10 +17,11 @@ from brlbench.engine.cautions import cautions
 from brlbench.engine.pool import draw_block
 from brlbench.engine.samples import samples_over_seeds
 from brlbench.engine.setting import Procedure, Setting, Tuning
+from brlbench.engine.stakes import stakes_of
 from brlbench.errors import Error
 from brlbench.fields import explain
 from brlbench.kernels import sizes
-from brlbench.stats.intervals import Estimate, warn_if_few
+from brlbench.stats.intervals import Estimate
 from brlbench.study.problems import problem_of
 from brlbench.tuning.doubts import doubts
 from brlbench.tuning.repeats import offline_seeds
@@ -79,8 +80,7 @@ def evaluate(
     space = space_of(agent)
     for candidate in space.candidates():
         check_suitable(candidate, setting.brief)
-    warn_if_few(protocol.episodes)
-    for caution in cautions(setting, protocol.episodes):
+    for caution in cautions(setting):
         warnings.warn(caution, stacklevel=2)
 
     seeds = offline_seeds(agent, setting.seed, protocol.tuning.repeats)
@@ -91,7 +91,7 @@ def evaluate(
         )
         pool = cache(draw_block) if test.is_one_mdp else draw_block
         measured = [outcomes.measure(ready, setting, range(protocol.episodes), pool) for ready in agents]
-    samples = samples_over_seeds(measured)
+    samples = samples_over_seeds(measured, stakes_of(setting))
     plain, adjusted, total, regret = (
         samples[name].estimate() if name in samples else Estimate()
         for name in ("discounted_return", "adjusted_return", "total_reward", "regret")

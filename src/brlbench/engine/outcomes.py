@@ -16,7 +16,6 @@ from brlbench.engine.pool import Pool, batches
 from brlbench.engine.regret import gaps
 from brlbench.engine.setting import Curves, Setting
 from brlbench.engine.tape import discounted_sums, discounted_total
-from brlbench.stats.intervals import half_width
 
 Outcomes: TypeAlias = dict[str, Array]  # the first axis of each is the episode
 TIMINGS = ("seconds", "curve_seconds", "latency")  # the only outcomes that differ between runs
@@ -71,21 +70,6 @@ def take(outcomes: Outcomes, rows: Array | slice) -> Outcomes:
 def evenly_spaced(count: int, horizon: int) -> Array:
     """Up to `count` distinct steps, the last of which is the horizon."""
     return np.unique(-(-np.arange(1, count + 1) * horizon // max(count, 1)))
-
-
-def curve_summaries(setting: Setting, outcomes: Outcomes) -> dict[str, dict[str, Array]]:
-    """For each measure, its mean and interval at each step where it was taken."""
-    summaries = {}
-    for measure, name in CURVE_MEASURES.items():
-        if setting.curves and name in outcomes and (values := outcomes[name]).size:
-            count = setting.curves.tests if measure == "frozen_return" else setting.curves.points
-            steps = evenly_spaced(count, setting.horizon)
-            summaries[measure] = {
-                "step": steps,
-                "mean": values.mean(axis=0, dtype=float),
-                "half_width": half_width(values),
-            }
-    return summaries
 
 
 def _measure_batch(run: Play, best_returns: Array) -> Outcomes:

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from brlbench.arrays import Array
 from brlbench.engine.setting import Setting, natural_horizon
-from brlbench.kernels import streams
+from brlbench.engine.survey import pool_mdps
 from brlbench.problems.problem import MDPs, Problem
 from brlbench.solvers.known import horizon_values, optimal_values, values_with_resets
 from brlbench.solvers.scale import scale_of
@@ -39,8 +39,7 @@ def block_count(test: Problem, episodes: int) -> int:
 def draw_block(setting: Setting, number: int, values: Array | None = None) -> Block:
     """Drawing is cheap and solving is not, so a work folder keeps only the `values`."""
     size = block_size(setting.test)
-    keys = streams.keys(streams.root(setting.seed, "pool"), range(number * size, (number + 1) * size))
-    mdps = setting.test.draw_mdps(keys)
+    mdps = pool_mdps(setting.test, setting.seed, range(number * size, (number + 1) * size))
     return Block(mdps, _best_returns(setting, mdps) if values is None else values)
 
 
@@ -48,8 +47,8 @@ def _best_returns(setting: Setting, mdps: MDPs) -> Array:
     test, discount, horizon = setting.test, setting.discount, setting.horizon
     if setting.reset_every:
         return values_with_resets(mdps.transitions, mdps.rewards, mdps.start, discount, horizon, setting.reset_every)
-    if discount < 1 and horizon >= natural_horizon(test, discount):
-        scale = test.reward_scale if test.matching_belief else scale_of(mdps.rewards)
+    scale = test.reward_scale if test.matching_belief else scale_of(mdps.rewards)
+    if discount < 1 and horizon >= natural_horizon(scale.largest, discount):
         return optimal_values(mdps.transitions, mdps.rewards, discount, scale)
     return horizon_values(mdps.transitions, mdps.rewards, discount, horizon)
 

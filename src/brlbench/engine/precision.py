@@ -3,8 +3,9 @@
 from brlbench.engine.outcomes import Outcomes
 from brlbench.engine.samples import samples_over_seeds
 from brlbench.engine.setting import MeasureName
+from brlbench.engine.stakes import Stakes
 
-FIRST_LOOK = 1_000  # a smaller sample that has missed a rare reward would look precise
+FIRST_LOOK = 1_000
 
 
 def looks(cap: int) -> list[int]:
@@ -13,7 +14,7 @@ def looks(cap: int) -> list[int]:
     return [*(look for look in doublings if look < cap), cap]
 
 
-def is_precise(seeds: list[Outcomes], measure: MeasureName, precision: float) -> bool:
+def is_precise(seeds: list[Outcomes], measure: MeasureName, precision: float, stakes: Stakes) -> bool:
     """The spread between seeds is left out, since no number of episodes would shrink it."""
-    sample = samples_over_seeds(seeds)["adjusted_return" if measure == "score" else measure]
+    sample = samples_over_seeds(seeds, stakes)["adjusted_return" if measure == "score" else measure]
     return sample._replace(by_seed=None).estimate().half_width <= precision

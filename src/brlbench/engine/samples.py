@@ -4,23 +4,47 @@ from functools import reduce
 
 import numpy as np
 
-from brlbench.engine.outcomes import Outcomes, take
+from brlbench.arrays import Array
+from brlbench.engine.outcomes import CURVE_MEASURES, Outcomes, evenly_spaced, take
+from brlbench.engine.setting import Setting
+from brlbench.engine.stakes import Stakes, stake_in
 from brlbench.stats.adjustment import adjusted_sample
-from brlbench.stats.intervals import Sample, over_seeds
+from brlbench.stats.intervals import Estimate, Sample, over_seeds
 
 _PLAIN = ("discounted_return", "total_reward", "regret", "optimal_value")
 
 
-def samples_of(outcomes: Outcomes) -> dict[str, Sample]:
+def samples_of(outcomes: Outcomes, stakes: Stakes) -> dict[str, Sample]:
     """By the names in `Results.episodes`. Regret is there only if it was measured."""
-    samples = {name: Sample(outcomes[name]) for name in _PLAIN if name in outcomes}
-    return samples | {"adjusted_return": adjusted_sample(outcomes["discounted_return"], outcomes["controls"])}
+    samples = {name: Sample(outcomes[name], stake=stake_in(stakes, name)) for name in _PLAIN if name in outcomes}
+    plain = samples["discounted_return"]
+    return samples | {"adjusted_return": adjusted_sample(plain.values, outcomes["controls"], plain.stake)}
 
 
-def samples_over_seeds(seeds: list[Outcomes]) -> dict[str, Sample]:
+def samples_over_seeds(seeds: list[Outcomes], stakes: Stakes) -> dict[str, Sample]:
     """The same, for the seeds of a training or search, which played the same episodes. Each is adjusted by itself."""
-    each = list(map(samples_of, seeds))
+    each = [samples_of(outcomes, stakes) for outcomes in seeds]
     return {name: over_seeds([samples[name] for samples in each]) for name in each[0]}
+
+
+def curve_summaries(setting: Setting, seeds: list[Outcomes], stakes: Stakes) -> dict[str, dict[str, Array]]:
+    """For each measure, its mean and interval at each step where it was taken."""
+    summaries = {}
+    for measure, name in CURVE_MEASURES.items():
+        if setting.curves and name in seeds[0] and seeds[0][name].size:
+            count = setting.curves.tests if measure == "frozen_return" else setting.curves.points
+            summaries[measure] = {"step": evenly_spaced(count, setting.horizon)} | by_column(seeds, name, stakes)
+    return summaries
+
+
+def by_column(seeds: list[Outcomes], name: str, stakes: Stakes) -> dict[str, Array]:
+    """The `mean` and `half_width` of each column of an outcome."""
+    columns = np.array([outcomes[name] for outcomes in seeds], float).transpose(2, 0, 1)
+    estimates = [
+        over_seeds([Sample(values, stake=stake_in(stakes, name, number)) for values in column.copy()]).estimate()
+        for number, column in enumerate(columns)
+    ]
+    return dict(zip(Estimate._fields, np.transpose(estimates).copy(), strict=True))
 
 
 def in_common(seeds: list[Outcomes]) -> list[Outcomes]:

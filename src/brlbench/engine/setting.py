@@ -10,6 +10,7 @@ from pydantic import Field
 from brlbench import limits
 from brlbench.agents.base import Brief
 from brlbench.agents.trained import Training
+from brlbench.engine.survey import largest_reward
 from brlbench.errors import Error
 from brlbench.fields import Model, Positive, Probability, Steps, Whole, Word
 from brlbench.problems.distribution import Distribution, check_compatible
@@ -70,11 +71,10 @@ class Procedure(Model):
         if self.discount == 1:
             raise Error("a discount of 1 needs a horizon")
         accuracy = self.accuracy if "accuracy" in self.model_fields_set else None
-        if accuracy and accuracy > test.largest_reward > 0:
-            warnings.warn(
-                f"`accuracy` is more than any reward ({test.largest_reward:g}), so episodes are cut short", stacklevel=1
-            )
-        if (horizon := natural_horizon(test, self.discount, accuracy)) > limits.HORIZON:
+        largest = largest_reward(test, self.seed, self.episodes)
+        if accuracy and accuracy > largest > 0:
+            warnings.warn(f"`accuracy` is more than any reward ({largest:g}), so episodes are cut short", stacklevel=1)
+        if (horizon := natural_horizon(largest, self.discount, accuracy)) > limits.HORIZON:
             raise Error(f"this discount and accuracy need {horizon:,} steps, past the limit of {limits.HORIZON:,}")
         return horizon
 
@@ -89,12 +89,12 @@ class Procedure(Model):
         return setting
 
 
-def natural_horizon(test: Problem, discount: float, accuracy: float | None = None) -> int:
+def natural_horizon(largest: float, discount: float, accuracy: float | None = None) -> int:
     """The first T at which γ^T·max|R|/(1 − γ) is at most `accuracy`."""
-    if not discount or not test.largest_reward:
+    if not discount or not largest:
         return 1
-    accuracy = accuracy or _ACCURACY * min(1, test.largest_reward / _SMALL_REWARD)
-    return max(1, ceil((log(accuracy) + log((1 - discount) / test.largest_reward)) / log(discount)))
+    accuracy = accuracy or _ACCURACY * min(1, largest / _SMALL_REWARD)
+    return max(1, ceil((log(accuracy) + log((1 - discount) / largest)) / log(discount)))
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,9 @@ class Setting:
         """Of the engine. Release 1 solved lopsided and tiny rewards wrongly, so its work on those is not reused."""
         scale, discount = self.test.reward_scale, self.brief.stationary_discount
         is_lopsided = scale.needs_care(discount) or scale.telling != scale.largest
-        is_cut_short = self.discount < 1 and natural_horizon(
-            self.test, discount, _ACCURACY
-        ) <= self.horizon < natural_horizon(self.test, discount)
+        is_cut_short = self.discount < 1 and (
+            natural_horizon(scale.largest, discount, _ACCURACY)
+            <= self.horizon
+            < natural_horizon(scale.largest, discount)
+        )
         return REVISION + (is_lopsided or is_cut_short)

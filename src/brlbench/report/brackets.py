@@ -9,6 +9,7 @@ import pandas as pd
 
 from brlbench.engine.outcomes import Outcomes, take
 from brlbench.engine.samples import samples_over_seeds
+from brlbench.engine.stakes import Stakes, stake_in
 from brlbench.optimum.ceilings import Relaxation
 from brlbench.report.seeds import Seeds
 from brlbench.report.text import estimate
@@ -92,12 +93,12 @@ def _bracket(archive: Archive, cells: list[Cell]) -> Bracket:
         if not cell.yardstick or not (stored := archive.episodes(cell)) or len(stored) < min(2, cell.episodes):
             continue
         if cell.type == "random":
-            random = _score([stored.outcomes])
+            random = _score([stored.outcomes], archive.plan.stakes(cell))
         elif isinstance(cell.ceiling, Relaxation):
             limit, by_beam = _relaxed(cell.ceiling, stored.outcomes)
             found.append(limit)
         elif cell.ceiling:
-            found += _solved(cell, stored.outcomes["ceiling"])
+            found += _solved(cell, stored.outcomes["ceiling"], archive.plan.stakes(cell))
     loosest_first = sorted(found, key=lambda limit: -limit.top)
     tightest = {limit.kind: limit for limit in loosest_first}
     return Bracket({kind: tightest[kind] for kind in KINDS if kind in tightest}, random, by_beam)
@@ -109,7 +110,9 @@ def _floor(archive: Archive, cells: list[Cell]) -> Iterator[Limit]:
     for seeds in [*(Seeds(archive, [cell]) for cell in cells if cell.yardstick), *_of_the_study(archive, cells)]:
         is_odd = seeds.episodes % 2 == 1
         if min(is_odd.sum(), (~is_odd).sum()) >= 2:
-            even, odd = (_score([take(each, rows) for each in seeds.outcomes]) for rows in (~is_odd, is_odd))
+            even, odd = (
+                _score([take(each, rows) for each in seeds.outcomes], seeds.stakes) for rows in (~is_odd, is_odd)
+            )
             entries.append((even.mean - even.half_width, odd, seeds.cells[0], is_odd.sum()))
     if entries:
         _, score, cell, episodes = max(entries, key=lambda entry: entry[0])
@@ -121,18 +124,19 @@ def _of_the_study(archive: Archive, cells: list[Cell]) -> Iterator[Seeds]:
     return Seeds.among(archive, (cell for cell in cells if not cell.yardstick))
 
 
-def _score(seeds: list[Outcomes]) -> Estimate:
-    return samples_over_seeds(seeds)["adjusted_return"].estimate()
+def _score(seeds: list[Outcomes], stakes: Stakes) -> Estimate:
+    return samples_over_seeds(seeds, stakes)["adjusted_return"].estimate()
 
 
-def _solved(cell: Cell, values: np.ndarray) -> list[Limit]:
+def _solved(cell: Cell, values: np.ndarray, stakes: Stakes) -> list[Limit]:
     if cell.type == "exact":
         return [Limit(EXACT, float(values[0]), 0.0, "dynamic programming over beliefs")]
     if cell.episodes == 1:
         return [
             Limit(kind, float(values[0]), 0.0, "the optimal value of the test's one MDP") for kind in (EXACT, PROVEN)
         ]
-    return [Limit(PROVEN, *Sample(values).estimate(), f"the optimal value with the MDP known, on {len(values):,} MDPs")]
+    mean = Sample(values, stake=stake_in(stakes, "optimal_value")).estimate()
+    return [Limit(PROVEN, *mean, f"the optimal value with the MDP known, on {len(values):,} MDPs")]
 
 
 def _relaxed(relaxation: Relaxation, outcomes: Outcomes) -> tuple[Limit, dict[int, Estimate]]:

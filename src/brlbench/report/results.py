@@ -67,7 +67,7 @@ class Results:
         """A row an episode."""
         frames = [
             pd.DataFrame({"cell": cell.id, "episode": episodes.outcomes["episode"]}).assign(
-                **{name: sample.values for name, sample in samples_of(episodes.outcomes).items()}
+                **{name: sample.values for name, sample in samples_of(episodes.outcomes, {}).items()}
             )
             for cell in self.plan.cells
             if (episodes := self.archive.episodes(cell))

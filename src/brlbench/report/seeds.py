@@ -10,10 +10,11 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.engine.judged import loss_points
-from brlbench.engine.outcomes import CURVE_MEASURES, Outcomes, curve_summaries
+from brlbench.engine.outcomes import Outcomes
 from brlbench.engine.precision import is_precise, looks
-from brlbench.engine.samples import in_common, samples_over_seeds
-from brlbench.stats.intervals import Estimate, Sample, over_seeds
+from brlbench.engine.samples import by_column, curve_summaries, in_common, samples_over_seeds
+from brlbench.engine.stakes import Stakes
+from brlbench.stats.intervals import Sample
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import Episodes, Machine
 from brlbench.study.plan import Cell, seeds_among
@@ -42,9 +43,13 @@ class Seeds:
     def episodes(self) -> Array:
         return self.outcomes[0]["episode"] if self.outcomes else np.empty(0, int)
 
+    @property
+    def stakes(self) -> Stakes:
+        return self.archive.plan.stakes(self.cells[0])
+
     @cached_property
     def samples(self) -> dict[str, Sample]:
-        return samples_over_seeds(self.outcomes) if len(self.episodes) else {}
+        return samples_over_seeds(self.outcomes, self.stakes) if len(self.episodes) else {}
 
     @property
     def machines(self) -> list[Machine]:
@@ -56,9 +61,10 @@ class Seeds:
 
     @property
     def is_precise(self) -> bool:
-        cell = self.cells[0]
+        """By the stakes that its run went by: an older one had none."""
+        cell, stakes = self.cells[0], self.cells[0].stakes or {}
         at_a_look = len(self.episodes) in looks(cell.episodes)
-        return bool(cell.precision and at_a_look and is_precise(self.outcomes, cell.measure, cell.precision))
+        return bool(cell.precision and at_a_look and is_precise(self.outcomes, cell.measure, cell.precision, stakes))
 
     def offline_seconds(self) -> float:
         """Of one seed, on average."""
@@ -74,12 +80,12 @@ class Seeds:
         return json.dumps(agreed, ensure_ascii=False)
 
     def curves(self) -> dict[str, dict[str, Any]]:
-        if len(self.cells) == 1:
-            return self.archive.curves(self.cells[0])
-        curves = curve_summaries(self.archive.plan.setting(self.cells[0]), self.outcomes[0]) if self.samples else {}
-        for measure, curve in curves.items():
-            curve |= self._by_column(CURVE_MEASURES[measure])
-        return curves
+        cell = self.cells[0]
+        if len(self.cells) == 1 and cell.stakes:  # the intervals that older archives store are too narrow
+            return self.archive.curves(cell)
+        if not (cell.curves and self.samples):
+            return {}
+        return curve_summaries(self.archive.plan.setting(cell), self.outcomes, self.stakes)
 
     def losses(self) -> dict[str, dict[str, Any]]:
         """By `step`, summed up to each of some; and by `state`."""
@@ -87,9 +93,4 @@ class Seeds:
             return {}
         setting = self.archive.plan.setting(self.cells[0])
         places = {"step": loss_points(setting), "state": range(setting.test.states)}
-        return {by: {"at": at} | self._by_column(f"loss_by_{by}") for by, at in places.items()}
-
-    def _by_column(self, name: str) -> dict[str, Array]:
-        columns = np.array([outcomes[name] for outcomes in self.outcomes], float).transpose(2, 0, 1)
-        estimates = [over_seeds([Sample(values) for values in column]).estimate() for column in columns]
-        return dict(zip(Estimate._fields, np.transpose(estimates), strict=True))
+        return {by: {"at": at} | by_column(self.outcomes, f"loss_by_{by}", {}) for by, at in places.items()}

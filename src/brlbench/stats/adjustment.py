@@ -11,13 +11,14 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.stats.intervals import Sample
+from brlbench.stats.stakes import NO_STAKE, Stake
 
 _TOO_FEW_TO_ADJUST = 20
 
 
-def adjusted_sample(returns: Array, controls: Array) -> Sample:
+def adjusted_sample(returns: Array, controls: Array, stake: Stake = NO_STAKE) -> Sample:
     """What every adjusted interval and test starts from. `controls` is [episode, control]."""
-    return Sample(adjust(returns, controls), slope_variance(returns, controls))
+    return Sample(adjust(returns, controls), slope_variance(returns, controls), stake=stake, plain=returns)
 
 
 def adjust(returns: Array, controls: Array) -> Array:

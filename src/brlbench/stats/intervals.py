@@ -1,15 +1,14 @@
 """Means and their 95% intervals."""
 
-import warnings
 from collections.abc import Sequence
+from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.stats.seeds import Variance, with_seeds
-
-FEW_EPISODES = 60
+from brlbench.stats.stakes import FEW_EPISODES, NO_STAKE, Stake, widened
 
 
 class Estimate(NamedTuple):
@@ -23,27 +22,42 @@ class Sample(NamedTuple):
     values: Array
     shared_variance: float = 0.0  # of their mean, from an error that they share and so do not show in their spread
     by_seed: Array | None = None  # [seed, episode], if the values are means over several seeds of a training
+    stake: Stake = NO_STAKE
+    plain: Array | None = None  # the values before they were adjusted, if they were
+
+    @property
+    def as_seen(self) -> Array:
+        """With all their luck in them, which shows what outcomes were met."""
+        return self.values if self.plain is None else self.plain
 
     def take(self, rows: Array | slice) -> "Sample":
-        return Sample(self.values[rows], self.shared_variance, None if self.by_seed is None else self.by_seed[:, rows])
+        by_seed = None if self.by_seed is None else self.by_seed[:, rows]
+        return self._replace(values=self.values[rows], by_seed=by_seed, plain=self.as_seen[rows])
+
+    def variance(self) -> Variance:
+        """Of the mean, over MDPs alone, and widened for what they may have missed."""
+        n = len(self.values)
+        shown = Variance(float(self.values.var(ddof=1)) / n + self.shared_variance, n - 1)
+        return widened(shown, self.stake.unseen_in(self.as_seen), n)
 
     def estimate(self) -> Estimate:
         if (n := len(self.values)) < 2:
             return Estimate(float(self.values[0]) if n else np.nan)
-        shared = coverage_factor(n) * np.sqrt(self.shared_variance)
-        width = np.hypot(half_width(self.values), shared)
-        if self.by_seed is not None:
-            variance = with_seeds(Variance((width / coverage_factor(n)) ** 2, n - 1), [self.by_seed])
-            width = coverage_factor(variance.freedom + 1) * np.sqrt(variance.value)
-        return Estimate(float(self.values.mean()), float(width))
+        variance = with_seeds(self.variance(), [] if self.by_seed is None else [self.by_seed])
+        return Estimate(float(self.values.mean()), half_width_of(variance))
 
 
 def over_seeds(samples: Sequence[Sample]) -> Sample:
     """Of seeds that played the same episodes, so that their shared errors may be alike, and not average out."""
     if len(samples) == 1:
         return samples[0]
-    table = np.array([sample.values for sample in samples])
-    return Sample(table.mean(axis=0), float(np.mean([sample.shared_variance for sample in samples])), table)
+    table, plain = np.array([each.values for each in samples]), np.mean([each.as_seen for each in samples], axis=0)
+    shared = float(np.mean([each.shared_variance for each in samples]))
+    return Sample(table.mean(axis=0), shared, table, samples[0].stake, plain)
+
+
+def half_width_of(variance: Variance) -> float:
+    return coverage_factor(variance.freedom + 1) * sqrt(variance.value)
 
 
 def half_width(values: Array) -> Any:
@@ -61,12 +75,6 @@ def coverage_factor(n: float) -> float:
     from scipy.special import stdtrit  # slow to import, and most shards do without
 
     return float(stdtrit(n - 1, 0.975))
-
-
-def warn_if_few(episodes: int) -> None:
-    if episodes < FEW_EPISODES:
-        message = f"with fewer than {FEW_EPISODES} episodes, intervals cover less often than 95%: returns are skewed"
-        warnings.warn(message, stacklevel=3)
 
 
 def pool_stretches(points: Array, stretches: int) -> Array:

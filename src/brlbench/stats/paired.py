@@ -7,8 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from brlbench.arrays import Array
-from brlbench.stats.intervals import Sample, coverage_factor
+from brlbench.stats.intervals import Sample, half_width_of
 from brlbench.stats.seeds import Variance, with_seeds
+from brlbench.stats.stakes import widened
 
 _ROUNDING = 1e-9
 _POWER = 0.8
@@ -40,7 +41,10 @@ class Difference(NamedTuple):
             return cls(n, mean, nan, Variance(nan, nan), Variance(nan, nan))
         squares = float(np.square(differences - mean).sum())
         shared = a.shared_variance + b.shared_variance if mean or differences.any() else 0
-        over_mdps = Variance(squares / (n - 1) / n + shared, n - 1)
+        unseen = max(a.stake, b.stake).unseen_in(a.as_seen - b.as_seen)
+        over_mdps = widened(Variance(squares / (n - 1) / n + shared, n - 1), unseen, n)
+        if unseen:  # a difference is no less sure than its two terms together
+            over_mdps = min(over_mdps, Variance((sqrt(a.variance().value) + sqrt(b.variance().value)) ** 2, n - 1))
         whole = with_seeds(over_mdps, [sample.by_seed for sample in (a, b) if sample.by_seed is not None])
         return cls(n, mean, _ROUNDING * abs(float(a.values.sum()) / n), over_mdps, whole)
 
@@ -50,7 +54,7 @@ class Difference(NamedTuple):
         if self.episodes < 2:
             return PairedTest(self.episodes, self.mean, nan, nan)
         t = abs(self.mean) / max(sqrt(self.whole.value), self.rounding, 1e-100)
-        return PairedTest(self.episodes, self.mean, _half_width(self.whole), 2 * stdtr(self.whole.freedom, -t))
+        return PairedTest(self.episodes, self.mean, half_width_of(self.whole), 2 * stdtr(self.whole.freedom, -t))
 
     def episodes_needed(self, level: float) -> float:
         """About how many would separate the pair at this level, four times in five, if the difference seen is true.
@@ -59,7 +63,7 @@ class Difference(NamedTuple):
         """
         if self.episodes < 2:
             return nan
-        whole, over_mdps = _half_width(self.whole), _half_width(self.over_mdps)
+        whole, over_mdps = half_width_of(self.whole), half_width_of(self.over_mdps)
         allowed = (2 * self.mean / (_quantile(1 - level / 2) + _quantile(_POWER))) ** 2  # as a half-width, squared
         room = allowed - max(whole**2 - over_mdps**2, 0)
         if room <= 0 or abs(self.mean) <= self.rounding:
@@ -69,10 +73,6 @@ class Difference(NamedTuple):
 
 def paired_test(a: Sample, b: Sample) -> PairedTest:
     return Difference.of(a, b).test()
-
-
-def _half_width(variance: Variance) -> float:
-    return coverage_factor(variance.freedom + 1) * sqrt(variance.value)
 
 
 def holm(p_values: Array) -> Array:

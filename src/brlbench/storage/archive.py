@@ -14,8 +14,10 @@ import h5py
 import numpy as np
 
 from brlbench.agents.trained import Training
-from brlbench.engine.outcomes import CURVE_MEASURES, curve_summaries
+from brlbench.engine.outcomes import CURVE_MEASURES
 from brlbench.engine.pool import block_count
+from brlbench.engine.samples import curve_summaries
+from brlbench.engine.stakes import stake_in
 from brlbench.errors import Error
 from brlbench.problems.problem import Problem
 from brlbench.problems.stored import from_arrays
@@ -77,7 +79,7 @@ def _write_results(file: h5py.File, plan: Plan, workspace: Workspace) -> Iterato
             links = {"pool": cell.pool_key, "search": cell.search_key if cell.tuning else ""}
             links["training"] = cell.training_key if cell.training else ""
             file[_group_of(cell)].attrs.update(names | links | ({"judge": cell.judge} if cell.judge else {}))
-            for measure, curve in curve_summaries(plan.setting(cell), episodes.outcomes).items():
+            for measure, curve in curve_summaries(plan.setting(cell), [episodes.outcomes], plan.stakes(cell)).items():
                 yield put(f"cells/{cell.id}/{measure}", curve)
 
 
@@ -151,8 +153,11 @@ class Archive:
         return Episodes.from_arrays(self._get(name)) if name in self.results else None
 
     def search(self, cell: Cell) -> SearchRecord | None:
-        name = f"searches/{cell.search_key}"
-        return SearchRecord.from_arrays(self._get(name)) if name in self.results else None
+        if (name := f"searches/{cell.search_key}") not in self.results:
+            return None
+        record = SearchRecord.from_arrays(self._get(name))
+        record.tally.stake = stake_in(self.plan.stakes(cell), "search")
+        return record
 
     def training(self, cell: Cell) -> Training | None:
         name = f"trainings/{cell.training_key}"

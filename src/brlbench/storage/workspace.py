@@ -117,7 +117,7 @@ class Workspace:
             stored = [self.read_episodes(replace(seed, episodes=look)) for seed in seeds]
             if len(whole := [each.outcomes for each in stored if each and len(each) == look]) < len(seeds):
                 break
-            if is_precise(whole, cell.measure, cell.precision):
+            if is_precise(whole, cell.measure, cell.precision, cell.stakes or {}):
                 return look
         return None
 

@@ -15,12 +15,12 @@ from brlbench.agents.base import parameters_of
 from brlbench.agents.contract import check_suitable, is_compiled, with_defaults
 from brlbench.agents.trained import TrainedAgent, told_to_train
 from brlbench.engine.setting import Setting
+from brlbench.engine.stakes import Stakes, search_stakes, stakes_of
 from brlbench.errors import Error
 from brlbench.fields import as_list, explain, with_keys
 from brlbench.problems.distribution import Distribution, check_compatible, check_rewards_suit
 from brlbench.problems.families import Family
 from brlbench.problems.problem import Problem
-from brlbench.stats.intervals import warn_if_few
 from brlbench.study.agent_grid import NamedAgent, expand_agents
 from brlbench.study.document import Document, Place
 from brlbench.study.model import SECTIONS, Experiment, Optimum
@@ -64,7 +64,6 @@ def expand_study(document: Document, sources: Sources) -> Plan:
             for cell in experiment.yardsticks:
                 if _purpose(added.setdefault(cell.id, cell)) != _purpose(cell):
                     raise Error(f"two experiments named '{cell.experiment}' test {cell.test}; give each a `name`")
-    warn_if_few(min(cell.episodes for cell in cells))
     name = str(shared.get("name") or document.path.stem)
     plan = Plan(name, sources.portable_text(document), sources.files, distributions, cells, list(added.values()))
     for warning in plan.cautions():
@@ -100,18 +99,20 @@ class _Expansion:
 
     def cells(self, room: int) -> Iterator[tuple[Cell, Setting]]:
         agents, settings = self._agents(), []
-        for pair in self._settings():
+        for pair in self._settings(max(named.entry.episodes or self._model.episodes for named in agents)):
             settings.append(pair)
             if len(agents) * len(settings) > room:
                 raise Error(f"the study is past the limit of {limits.CELLS:,} cells")
-        for test, prior, setting in settings:
+        for test, prior, setting, stakes in settings:
+            if any(space_of(named.agent).needs_search for named in agents):
+                stakes = {**stakes, **search_stakes(setting)}
             recipes = Counter[str]()
             for listed in agents:
                 agent = listed._replace(agent=with_defaults(listed.agent, setting.brief))
                 with self._document.at(*agent.place), agent.loaded.running():
                     for candidate in space_of(agent.agent).candidates(self._effort(agent)["pulls"]):
                         check_suitable(candidate, setting.brief)
-                cell, recipe = self._cell(test, prior, setting, agent), recipe_of(agent.agent)
+                cell, recipe = self._cell(test, prior, setting, stakes, agent), recipe_of(agent.agent)
                 if self._model.optimum:
                     cell = self._with_optimum(cell, setting, self._model.optimum)
                 seeds = offline_seeds(agent.agent, setting.seed, self._repeats(agent), twins=recipes[recipe])
@@ -149,18 +150,20 @@ class _Expansion:
                 agents[agent.name] = agent
         return list(agents.values())
 
-    def _settings(self) -> Iterator[tuple[str, str, Setting]]:
-        model = self._model
+    def _settings(self, most_episodes: int) -> Iterator[tuple[str, str, Setting, Stakes]]:
+        model = self._model.model_copy(update={"episodes": most_episodes})
         if (place := self._place("distributions")) not in self._problems:
             self._problems[place] = Problems.read(model.distributions, place, self._document, self._sources)
         problems = self._problems[place]
         for test_name, test in self._resolve(problems, "tests", None).items():
             with self._document.at(*self._place("discount")):
                 model.horizon_for(test)
+            stakes: Stakes = {}
             for name, prior in self._resolve(problems, "priors", test, test_name).items():
                 with self._document.at(*self._place("tests")):
                     setting = model.setting(test, prior, model.curves)
-                yield test_name, name, setting
+                    stakes = stakes or stakes_of(setting)
+                yield test_name, name, setting, stakes
 
     def _resolve(self, problems: Problems, key: str, test: Problem | None, test_name: str = "") -> dict[str, Problem]:
         found: dict[str, Problem] = {}
@@ -178,7 +181,7 @@ class _Expansion:
                     raise (Error(f"prior '{written}' on test '{test_name}': {error}") if test else error) from None
         return found
 
-    def _cell(self, test: str, prior: str, setting: Setting, named: NamedAgent) -> Cell:
+    def _cell(self, test: str, prior: str, setting: Setting, stakes: Stakes, named: NamedAgent) -> Cell:
         model, agent, space = self._model, named.agent, space_of(named.agent)
         return Cell(
             id=f"{slug(test, prior, named.name)}-{digest(self.name, test, prior, named.name)[:10]}",
@@ -207,6 +210,7 @@ class _Expansion:
             precision=model.precision,
             sampler=_sampler_of(setting.test),
             training=told_to_train(agent, setting.brief) if isinstance(agent, TrainedAgent) else None,
+            stakes=stakes,
         )
 
 

@@ -15,11 +15,10 @@ from brlbench.agents.trained import Training
 from brlbench.engine.cautions import cautions
 from brlbench.engine.precision import FIRST_LOOK
 from brlbench.engine.setting import Curves, MeasureName, Setting
+from brlbench.engine.stakes import Stakes, search_stakes, stakes_of
 from brlbench.optimum.ceilings import CEILINGS, Ceiling
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.problem import Problem
-from brlbench.problems.rare_rewards import rare_reward_warning
-from brlbench.stats.intervals import FEW_EPISODES
 from brlbench.study.agent_types import BUILT_IN, AgentType
 from brlbench.study.samplers import NamedFamily
 
@@ -61,6 +60,8 @@ class Cell:
     has_optimum: bool = False  # whether the yardsticks of its experiment and test apply to it
     yardstick: bool = False  # whether it is one of those, which `optimum` adds
     judge: str | None = None  # the `training_key` of the learned value that judges its episodes
+    # Since format 3
+    stakes: Stakes | None = None  # what its intervals allow for
 
     @property
     def sure_episodes(self) -> int:
@@ -148,6 +149,21 @@ class Plan:
         assert isinstance(prior, Distribution)
         return Setting(test, prior, cell.seed, cell.discount, cell.horizon, curves, cell.reset_every, cell.measure)
 
+    def stakes(self, cell: Cell) -> Stakes:
+        """Older archives have none stored. Those of a user's family cannot be made up for, without its sampler."""
+        if cell.stakes is not None:
+            return cell.stakes
+        key = cell.pool_key, cell.prior_digest, cell.measure, str(cell.curves), bool(cell.tuning)
+        if key not in self._late_stakes:
+            setting = self.setting(cell)
+            of_test = {} if cell.sampler else stakes_of(setting)
+            self._late_stakes[key] = {**of_test, **(search_stakes(setting) if cell.tuning else {})}
+        return self._late_stakes[key]
+
+    @cached_property
+    def _late_stakes(self) -> dict[object, Stakes]:
+        return {}
+
     def judged_setting(self, cell: Cell, training_of: Callable[[Cell], Training | None]) -> Setting:
         """With the learned value of the cell's judge, if it has one."""
         judge = self.judge_of(cell)
@@ -182,22 +198,9 @@ class Plan:
 
     def cautions(self) -> list[str]:
         """Once for each test, however many cells it is in."""
-        most_first = sorted(self.cells, key=lambda cell: -cell.episodes)
-        found: dict[str, list[str]] = {}
-        for cell in {cell.pool_key: cell for cell in most_first}.values():
-            found[cell.test] = cautions(self.setting(cell), cell.episodes) or found.get(cell.test, [])
-        for cell in (cell for cell in self.yardsticks if cell.ceiling and cell.episodes > 1):
-            found[cell.test] += filter(None, [self._too_few_for(cell)])
-        return [f"on {test}, {caution}" for test, theirs in found.items() for caution in dict.fromkeys(theirs)]
-
-    def _too_few_for(self, ceiling: Cell) -> str | None:
-        """A relaxation takes luck out, rare rewards too, so only its count matters."""
-        key = "scenarios" if ceiling.judge else "episodes"
-        if ceiling.episodes < FEW_EPISODES:
-            return f"with fewer than {FEW_EPISODES} `{key}` under `optimum`, its intervals cover less often than 95%"
-        test, calendar = self.distributions[ceiling.test_digest], (ceiling.discount, ceiling.horizon)
-        rare = None if ceiling.judge else rare_reward_warning(test, *calendar, ceiling.episodes, ceiling.reset_every)
-        return rare and f"the ceiling with the MDP known is doubtful: {rare} `episodes` under `optimum`"
+        cells = {cell.pool_key: cell for cell in self.cells}.values()
+        found = (f"on {cell.test}, {caution}" for cell in cells for caution in cautions(self.setting(cell)))
+        return list(dict.fromkeys(found))
 
 
 def seeds_among(cells: Iterable[Cell]) -> Iterator[list[Cell]]:

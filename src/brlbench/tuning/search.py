@@ -17,6 +17,7 @@ from brlbench.engine.loop import Play, lanes_of
 from brlbench.engine.outcomes import batch_size, gains
 from brlbench.engine.pool import block_size, split
 from brlbench.engine.setting import Procedure, Setting, Tuning
+from brlbench.engine.stakes import search_stakes, stake_in
 from brlbench.kernels import streams
 from brlbench.kernels.clock import stopwatch
 from brlbench.kernels.jit import entry
@@ -61,6 +62,8 @@ class Search:
 
     def run(self) -> Tally:
         tally = Tally.blank(len(self.candidates))
+        if len(self.candidates) > 1:
+            tally.stake = stake_in(search_stakes(self.setting), "search")
         for _ in self.steps(tally, lambda tasks: (self.pull(*task) for task in tasks)):
             pass
         return tally

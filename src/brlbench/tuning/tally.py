@@ -6,8 +6,10 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.stats.adjustment import adjust, adjusted_sample
-from brlbench.stats.intervals import Estimate, Sample, coverage_factor
+from brlbench.stats.intervals import Estimate, Sample, half_width_of
 from brlbench.stats.paired import paired_test
+from brlbench.stats.seeds import Variance
+from brlbench.stats.stakes import NO_STAKE, Stake, widened
 
 _ENOUGH_FOR_OWN_SLOPES = 200
 
@@ -22,6 +24,7 @@ class Tally:
     seconds: Array  # of core time
     squares: Array  # the sum of its squared gains; NaN from the first release
     kept: dict[int, Array] = field(default_factory=dict)  # by a race: [pull, the gain and then its controls]
+    stake: Stake = NO_STAKE  # for its intervals alone: the search does not go by it
 
     @classmethod
     def blank(cls, candidates: int) -> "Tally":
@@ -49,7 +52,7 @@ class Tally:
     def adjusted(self, candidate: int, pulls: int | None = None) -> Sample:
         """Of a race's first pulls."""
         rows = self.kept[candidate][:pulls]
-        return adjusted_sample(rows[:, 0], rows[:, 1:])
+        return adjusted_sample(rows[:, 0], rows[:, 1:], self.stake)
 
     def adjust_totals(self, alive: Array) -> Array:
         """Gives what to rank by. While pulls are few, that takes the controls' slopes from all candidates together."""
@@ -65,7 +68,7 @@ class Tally:
         if self.kept:
             return self.adjusted(candidate).estimate().half_width
         spread = np.maximum(self.squares[candidate] - self.total[candidate] ** 2 / n, 0)
-        return float(coverage_factor(n) * np.sqrt(spread / (n - 1) / n))
+        return half_width_of(widened(Variance(spread / (n - 1) / n, n - 1), self.stake.unseen_in_sum(spread, n), n))
 
     def lead(self, first: int, second: int) -> Estimate:
         """Of one candidate over another: paired, on the MDPs that both met, if their pulls were kept."""
