@@ -1,5 +1,7 @@
 """When a cell has enough episodes. That depends on its episodes alone, so on no interruption or earlier run."""
 
+from dataclasses import replace
+
 from brlbench.engine.outcomes import Outcomes
 from brlbench.engine.samples import samples_over_seeds
 from brlbench.engine.setting import MeasureName
@@ -17,4 +19,4 @@ def looks(cap: int) -> list[int]:
 def is_precise(seeds: list[Outcomes], measure: MeasureName, precision: float, stakes: Stakes) -> bool:
     """The spread between seeds is left out, since no number of episodes would shrink it."""
     sample = samples_over_seeds(seeds, stakes)["adjusted_return" if measure == "score" else measure]
-    return sample._replace(by_seed=None).estimate().half_width <= precision
+    return replace(sample, by_seed=None).estimate().half_width <= precision

@@ -1,6 +1,8 @@
 """Means and their 95% intervals."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from math import sqrt
 from typing import Any, NamedTuple
 
@@ -16,7 +18,8 @@ class Estimate(NamedTuple):
     half_width: float = np.nan
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True)
+class Sample:
     """A value for each episode."""
 
     values: Array
@@ -32,18 +35,26 @@ class Sample(NamedTuple):
 
     def take(self, rows: Array | slice) -> "Sample":
         by_seed = None if self.by_seed is None else self.by_seed[:, rows]
-        return self._replace(values=self.values[rows], by_seed=by_seed, plain=self.as_seen[rows])
+        return replace(self, values=self.values[rows], by_seed=by_seed, plain=self.as_seen[rows])
 
+    @cached_property
+    def unseen(self) -> float:
+        """The stake, if these episodes have seldom met it. Noise that was adjusted away can no longer drown it."""
+        stake, plain = self.stake, self.as_seen
+        is_unseen = stake.is_unseen_in(plain) or (stake.is_unseen_in(self.values) and stake.dwarfs(plain))
+        return stake.whole if is_unseen else 0.0
+
+    @cached_property
     def variance(self) -> Variance:
         """Of the mean, over MDPs alone, and widened for what they may have missed."""
         n = len(self.values)
         shown = Variance(float(self.values.var(ddof=1)) / n + self.shared_variance, n - 1)
-        return widened(shown, self.stake.unseen_in(self.as_seen), n)
+        return widened(shown, self.unseen, n)
 
     def estimate(self) -> Estimate:
         if (n := len(self.values)) < 2:
             return Estimate(float(self.values[0]) if n else np.nan)
-        variance = with_seeds(self.variance(), [] if self.by_seed is None else [self.by_seed])
+        variance = with_seeds(self.variance, [] if self.by_seed is None else [self.by_seed])
         return Estimate(float(self.values.mean()), half_width_of(variance))
 
 

@@ -41,10 +41,10 @@ class Difference(NamedTuple):
             return cls(n, mean, nan, Variance(nan, nan), Variance(nan, nan))
         squares = float(np.square(differences - mean).sum())
         shared = a.shared_variance + b.shared_variance if mean or differences.any() else 0
-        unseen = max(a.stake, b.stake).unseen_in(a.as_seen - b.as_seen)
+        unseen = _unseen_in_difference(a, b)
         over_mdps = widened(Variance(squares / (n - 1) / n + shared, n - 1), unseen, n)
         if unseen:  # a difference is no less sure than its two terms together
-            over_mdps = min(over_mdps, Variance((sqrt(a.variance().value) + sqrt(b.variance().value)) ** 2, n - 1))
+            over_mdps = min(over_mdps, Variance((sqrt(a.variance.value) + sqrt(b.variance.value)) ** 2, n - 1))
         whole = with_seeds(over_mdps, [sample.by_seed for sample in (a, b) if sample.by_seed is not None])
         return cls(n, mean, _ROUNDING * abs(float(a.values.sum()) / n), over_mdps, whole)
 
@@ -69,6 +69,14 @@ class Difference(NamedTuple):
         if room <= 0 or abs(self.mean) <= self.rounding:
             return inf
         return max(float(f"{self.episodes * over_mdps**2 / room:.2g}"), self.episodes + 1)
+
+
+def _unseen_in_difference(a: Sample, b: Sample) -> float:
+    """Agents that share their luck may differ seldom, even where each has often met what is at stake."""
+    stake = max(a.stake, b.stake)
+    if (a.unseen or b.unseen) and stake.is_unseen_in(a.values - b.values):
+        return stake.whole
+    return stake.whole if stake.is_unseen_in(a.as_seen - b.as_seen) else 0.0
 
 
 def paired_test(a: Sample, b: Sample) -> PairedTest:

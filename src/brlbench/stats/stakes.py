@@ -15,6 +15,7 @@ from brlbench.stats.seeds import Variance
 FEW_EPISODES = 60
 _SELDOM, _SELDOM_SHARE = 15, 1 / 6  # an outcome of no more episodes than the lesser is too rare for the normal law
 _DROWNED = 0.75  # of a stake: with this much ordinary noise, one outcome more or less is within the error
+_REACH = 0.02  # of a stake, times √n: below what the shipped problems reach, where they need no help
 _SKEW = 1.5  # deviations: what few episodes may have missed, whatever the problem
 
 
@@ -24,21 +25,26 @@ class Stake(NamedTuple):
     step: float = 0.0  # by one step, or by the draw of the MDP or the start
     whole: float = 0.0  # with all that may follow from it
 
-    def unseen_in(self, values: Array) -> float:
-        """The whole, if all but a few of the values lie too close together to show what is at stake; else 0."""
-        if not self.step:
-            return 0.0
-        n = len(values)
-        squares = np.square(values - np.sort(values)[n // 2])
-        ordinary = np.sort(squares)[: n - _seldom(n)].sum()
-        return self.whole if ordinary < (_DROWNED * self.step) ** 2 else 0.0
+    def is_unseen_in(self, values: Array) -> bool:
+        """Whether all but a few of the values lie too close together to show it."""
+        return bool(self.step and _ordinary_squares(values).sum() < (_DROWNED * self.step) ** 2)
 
-    def unseen_in_sum(self, squares: float, n: int) -> float:
+    def is_unseen_in_sum(self, squares: float, n: int) -> bool:
         """The same, from the sum of n squared deviations alone: the few are taken to be as large as a step's stake."""
-        return self.whole if squares < (_DROWNED**2 + _seldom(n)) * self.step**2 else 0.0
+        return bool(squares < (_DROWNED**2 + _seldom(n)) * self.step**2)
+
+    def dwarfs(self, values: Array) -> bool:
+        """Whether all but a few of the values stay far short of it. More values are expected to reach further."""
+        return bool(sqrt(_ordinary_squares(values)[-1]) < self.step * min(1 / 2, _REACH * sqrt(len(values))))
 
 
 NO_STAKE = Stake()
+
+
+def _ordinary_squares(values: Array) -> Array:
+    """Squared deviations from the median, in order, without the few largest."""
+    n = len(values)
+    return np.sort(np.square(values - np.sort(values)[n // 2]))[: n - _seldom(n)]
 
 
 def _seldom(n: int) -> int:

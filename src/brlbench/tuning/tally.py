@@ -68,7 +68,8 @@ class Tally:
         if self.kept:
             return self.adjusted(candidate).estimate().half_width
         spread = np.maximum(self.squares[candidate] - self.total[candidate] ** 2 / n, 0)
-        return half_width_of(widened(Variance(spread / (n - 1) / n, n - 1), self.stake.unseen_in_sum(spread, n), n))
+        unseen = self.stake.whole if self.stake.is_unseen_in_sum(spread, n) else 0.0
+        return half_width_of(widened(Variance(spread / (n - 1) / n, n - 1), unseen, n))
 
     def lead(self, first: int, second: int) -> Estimate:
         """Of one candidate over another: paired, on the MDPs that both met, if their pulls were kept."""
