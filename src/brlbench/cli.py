@@ -121,7 +121,8 @@ def report(
         Path, typer.Argument(metavar="RESULTS.h5", help="An archive, or an unfinished run's output folder.")
     ],
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="By default beside the archive, or FOLDER/partial.")
+        Path | None,
+        typer.Option(metavar="DIR", help="By default beside the archive; or NAME-report, or FOLDER/partial."),
     ] = None,
 ) -> None:
     """Rebuild the tables, figures and report from an archive, or summarise an unfinished run."""
@@ -132,13 +133,14 @@ def report(
 
     workspace, archive = Workspace(results / FOLDER, tidies=False), results / NAME if results.is_dir() else results
     frozen = Archive(workspace.folder / PLAN).plan if (workspace.folder / PLAN).exists() else None
-    if frozen and not publish.is_published(frozen, workspace):
+    if frozen and not publish.is_finished(frozen, workspace):
         out = out or results / "partial"
         if out.resolve() == results.resolve():
             raise Error("an unfinished run's summary cannot go where its results will; choose another --out")
         archive = publish.summarise_unfinished(frozen, workspace, out)
     else:
-        out = out or archive.parent
+        is_set_aside = archive.name != NAME and (archive.parent / NAME).exists()  # the report there is another's
+        out = out or (archive.with_name(f"{archive.stem}-report") if is_set_aside else archive.parent)
         publish.report(archive, out)
     show(out, archive)
 
@@ -163,11 +165,13 @@ def verify(
     print(f"{results}: all checksums match, for {len(archive.plan.cells)} cells.")
     same = 0
     for cell, different in replay_samples(archive, replay, run_code) if replay else []:
-        if different is None:
+        if archive.is_unrepeatable(cell):
+            print(f"{cell.id}: not comparable (its agent differs even between two fresh starts)")
+        elif different is None:
             theirs = "a user-written sampler" if cell.built_in else "a user-written agent"
             cause = "another revision" if cell.built_in and not cell.sampler else theirs
-            advice = "" if run_code or cause != theirs else "; --run-code would run it"
-            print(f"{cell.id}: not comparable ({cause}){advice}")
+            advice = "; its code or data is not to be had" if run_code else "; --run-code would run it"
+            print(f"{cell.id}: not comparable ({cause}){advice if cause == theirs else ''}")
         elif different:
             problems.append(f"{cell.id}: episodes {', '.join(map(str, different))}")
         else:

@@ -10,10 +10,11 @@ from pydantic import ValidationError
 
 from brlbench.agents.base import Agent, parameters_of
 from brlbench.agents.contract import check_suitable, with_defaults
-from brlbench.agents.trained import TrainedAgent, train, with_training
+from brlbench.agents.trained import TrainedAgent, with_training
 from brlbench.arrays import Array
 from brlbench.engine import outcomes
 from brlbench.engine.cautions import cautions
+from brlbench.engine.fresh_starts import Watch, train_alone
 from brlbench.engine.pool import draw_block
 from brlbench.engine.samples import samples_over_seeds
 from brlbench.engine.setting import Procedure, Setting, Tuning
@@ -90,7 +91,7 @@ def evaluate(
             *(_offline_step(agent, setting, protocol.tuning, seed) for seed in seeds), strict=True
         )
         pool = cache(draw_block) if test.is_one_mdp else draw_block
-        measured = [outcomes.measure(ready, setting, range(protocol.episodes), pool) for ready in agents]
+        measured = [outcomes.measure(ready, setting, range(protocol.episodes), pool, watch=Watch()) for ready in agents]
     samples = samples_over_seeds(measured)
     plain, adjusted, total, regret = (
         samples[name].estimate() if name in samples else Estimate()
@@ -117,7 +118,7 @@ def _offline_step(agent: Agent, setting: Setting, tuning: Tuning, seed: int | No
     """The agent as that leaves it, and the core time."""
     setting = setting if seed is None else replace(setting, seed=seed)
     if isinstance(agent, TrainedAgent):
-        training = train(agent, setting.brief, setting.seed)
+        training = train_alone(agent, setting)
         return with_training(agent, training), training.seconds
     search = Search(agent, setting, tuning)
     tally = search.run()

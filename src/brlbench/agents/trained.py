@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import PrivateAttr, model_validator
 
+from brlbench import global_streams
 from brlbench.agents.base import Agent, Brief, is_tuned
 from brlbench.arrays import Array
 from brlbench.errors import Error, describe_exception
@@ -62,14 +63,13 @@ def told_to_train(agent: TrainedAgent, brief: Brief) -> dict[str, Any]:
 
 
 def train(agent: TrainedAgent, brief: Brief, seed: int) -> Training:
-    told, rng = told_to_train(agent, brief), generator(streams.root(seed, "train"))
+    told, key = told_to_train(agent, brief), streams.root(seed, "train")
     elapsed = stopwatch()
     try:
-        # A copy, so that whatever it keeps besides its arrays is lost here as it is between jobs.
-        returned = with_training(agent, None).train(brief.prior, told.pop("discount"), rng, **told)
-        arrays = _as_arrays(returned)  # within the time, for a library may compute only when asked
-    except OSError:
-        raise
+        with global_streams.borrowed(key):
+            # A copy, so that the attributes that it sets are lost here as they are between jobs.
+            returned = with_training(agent, None).train(brief.prior, told.pop("discount"), generator(key), **told)
+            arrays = _as_arrays(returned)  # within the time, for a library may compute only when asked
     except Exception as error:
         cause = str(error) if isinstance(error, Error) else describe_exception(error)
         raise Error(f"{agent!r} failed in training: {cause}") from error

@@ -2,11 +2,13 @@
 
 import copy
 import operator
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from brlbench import global_streams
 from brlbench.agents.base import Agent, Brief, check_sees_rewards, names
 from brlbench.arrays import Array
 from brlbench.engine.tape import IllegalAction, Tape, as_actions, round_end, take_step
@@ -42,38 +44,51 @@ class _PythonPlayer:
         self._agent, self._brief, self._lanes = agent, brief, lanes
         self._learner: Any = None
         self._step: Any = None  # the kernel that takes steps
+        self._resume_streams: Callable[[], None] = lambda: None
 
     def advance(self, tape: Tape, first: int, last: int, learning: bool) -> float:
-        elapsed = stopwatch()
-        for low in range(0, len(tape.luck), self._lanes):
-            rows = slice(low, min(low + self._lanes, len(tape.luck)))
-            tape.whereabouts[:] = tape.first_episode + low, first
-            if first == 0 and learning:
-                tape.visits[:] = 0
-                self._rngs = Generators(tape.rngs[rows, 0])
-                self._start()
-            if first < last:
-                self._play(tape, rows, range(first, last), learning)
-        self._history = tape, last
-        return elapsed()
+        with global_streams.borrowed():
+            if first:
+                self._resume_streams()
+            elapsed = stopwatch()
+            for low in range(0, len(tape.luck), self._lanes):
+                rows = slice(low, min(low + self._lanes, len(tape.luck)))
+                tape.whereabouts[:] = tape.first_episode + low, first
+                if first == 0 and learning:
+                    tape.visits[:] = 0
+                    self._start_on(tape.rngs[rows, 0])
+                elif first == 0:
+                    global_streams.seed(tape.rngs[low, 0])
+                if first < last:
+                    self._play(tape, rows, range(first, last), learning)
+            seconds = elapsed()
+            self._history, self._resume_streams = (tape, last), global_streams.bookmark()
+        return seconds
 
     def fork(self, tape: Tape) -> Self:
         twin, prior = copy.copy(self), self._brief.prior
         try:
             twin._learner, twin._rngs = copy.deepcopy((self._learner, self._rngs), {id(prior): prior})
         except Exception as error:  # it holds a lock, a file, a library's handle...
-            twin._live_again(error)
+            with global_streams.borrowed():
+                twin._live_again(error)
         twin._rngs.switch_to(tape.rngs[:, 0])
         return twin
 
     def models_sampled(self) -> float:
         return np.nan
 
+    def _start_on(self, keys: Array) -> None:
+        had_torch, self._rngs = "torch" in sys.modules, Generators(keys)
+        global_streams.seed(keys[0])
+        self._start()
+        if "torch" in sys.modules and not had_torch:  # it was imported too late to be seeded
+            self._start_on(keys)
+
     def _live_again(self, why: Exception) -> None:
         """In place of a copy, a new learner that has been through the same steps."""
         (past, steps), original = self._history, self._learner
-        self._rngs = Generators(past.rngs[:, 0])
-        self._start()
+        self._start_on(past.rngs[:, 0])
         if self._learner is original:
             raise TypeError(f"`curves` need a new learner from each start, or one that can be copied ({why})")
         again = copy.deepcopy(past, {id(past.world): past.world})

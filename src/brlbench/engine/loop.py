@@ -54,7 +54,7 @@ class Play:
             check_rewards_suit(setting.prior, mdps.rewards, mdps.noise)
         self.agent, self.setting, self.episodes, self.mdps = agent, setting, episodes, mdps
         self.step, self.seconds = 0, 0.0
-        self._lanes, self._phase, self._world = min(lanes_of(agent, setting), len(episodes)), phase, world_of(mdps)
+        self._lanes, self.phase, self._world = min(lanes_of(agent, setting), len(episodes)), phase, world_of(mdps)
         self._whereabouts = np.zeros(2, np.int64) if whereabouts is None else np.asarray(whereabouts)
         self._whereabouts[:] = episodes.start, 0
         self.tape = self._blank_tape(setting.horizon, phase)
@@ -87,11 +87,9 @@ class Play:
         """Report a failure with the agent, episode and step."""
         try:
             yield
-        except OSError:
-            raise
         except Exception as error:
             cause = describe_exception(error)
             if isinstance(error, IllegalAction):
                 cause = f"illegal action {tape.chosen[0]}; actions are 0 to {self.setting.test.actions - 1}"
-            episode = f"{'' if self._phase == 'online' else 'offline '}episode {tape.whereabouts[0]}"
+            episode = f"{'' if self.phase == 'online' else 'offline '}episode {tape.whereabouts[0]}"
             raise Error(f"{self.agent!r} failed in {episode}, step {tape.whereabouts[1]}: {cause}") from error

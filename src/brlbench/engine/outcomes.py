@@ -1,15 +1,15 @@
 """What is measured in a range of episodes. `evaluate` and the workflow's shards both come here."""
 
-import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 import numpy as np
 
 from brlbench.agents.base import Agent
-from brlbench.agents.contract import is_built_in
+from brlbench.agents.contract import is_batched
 from brlbench.arrays import Array
 from brlbench.engine.controls import controls
+from brlbench.engine.fresh_starts import Watch
 from brlbench.engine.judged import judge
 from brlbench.engine.loop import Play, lanes_of, played_with
 from brlbench.engine.pool import Pool, batches
@@ -20,6 +20,8 @@ from brlbench.stats.intervals import half_width
 
 Outcomes: TypeAlias = dict[str, Array]  # the first axis of each is the episode
 TIMINGS = ("seconds", "curve_seconds", "latency")  # the only outcomes that differ between runs
+UNREPEATABLE = "unrepeatable"  # 1 for episodes of an agent that was seen to differ between two fresh starts
+_OCCASIONAL = ("latency", UNREPEATABLE)
 CURVE_MEASURES = {
     "cumulative_reward": "curve_reward",
     "cumulative_regret": "curve_regret",
@@ -37,14 +39,25 @@ def measure(
     episodes: range,
     pool: Pool,
     whereabouts: Array | None = None,
+    watch: Watch | None = None,
 ) -> Outcomes:
     """`whereabouts` is kept at the episode and the step under way."""
-    played = played_with(agent, setting, episodes)
-    parts = [
-        _measure_batch(Play(agent, setting, batch, mdps, whereabouts=whereabouts), values)
-        for batch, (mdps, values) in batches(setting, played, pool, batch_size(agent, setting))
-    ]
+    played, parts = played_with(agent, setting, episodes), []
+    for batch, (mdps, values) in batches(setting, played, pool, batch_size(agent, setting)):
+        parts.append(_measure_batch(run := Play(agent, setting, batch, mdps, whereabouts=whereabouts), values))
+        if watch:
+            watch.see(run)
+            parts[-1] |= {UNREPEATABLE: np.ones(len(batch))} if watch.is_unrepeatable else {}
     return take(join(parts), slice(episodes.start - played.start, episodes.stop - played.start))
+
+
+def different_episodes(stored: Outcomes, count: int, compute: Callable[[range], Outcomes]) -> Iterator[int]:
+    """Of `count` evenly spread episodes, those that do not come out as they are stored."""
+    numbers = stored["episode"]
+    for row in np.unique(np.linspace(0, len(numbers) - 1, min(count, len(numbers))).astype(int)):
+        again = compute(range(number := int(numbers[row]), number + 1))
+        if not all(np.array_equal(again[n][0], stored[n][row], equal_nan=True) for n in stored if n not in TIMINGS):
+            yield number
 
 
 def batch_size(agent: Agent, setting: Setting) -> int:
@@ -54,13 +67,12 @@ def batch_size(agent: Agent, setting: Setting) -> int:
 
 
 def join(parts: Iterable[Outcomes]) -> Outcomes:
-    """Only the first episode has a latency; the others get NaN."""
+    """Episodes that lack an occasional outcome get NaN."""
     parts = list(parts)
-    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0] if name != "latency"}
-    if any("latency" in part for part in parts):
-        joined["latency"] = np.concatenate(
-            [part.get("latency", np.full(len(part["episode"]), np.nan)) for part in parts]
-        )
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0] if name not in _OCCASIONAL}
+    for name in _OCCASIONAL:
+        if any(name in part for part in parts):
+            joined[name] = np.concatenate([part.get(name, np.full(len(part["episode"]), np.nan)) for part in parts])
     return joined
 
 
@@ -114,25 +126,17 @@ def _measure_batch(run: Play, best_returns: Array) -> Outcomes:
 
 
 def _play_first_alone(run: Play) -> Outcomes:
-    """That shows whether a user's agent repeats itself, and how long one of several lanes takes by itself.
+    """That shows how long one of several lanes takes by itself.
 
     A batched learner is never alone: its episode waits for whole calls.
     """
-    agent, setting, ours = run.agent, run.setting, is_built_in(run.agent)
-    if ours and lanes_of(agent, setting) == 1:
+    agent, setting = run.agent, run.setting
+    if lanes_of(agent, setting) == 1:
         return {}
-    steps = min(setting.horizon, _LATENCY_STEPS) if ours else setting.horizon
+    steps = setting.horizon if is_batched(agent) else min(setting.horizon, _LATENCY_STEPS)
     first = played_with(agent, setting, range(1))
     alone = Play(agent, setting, first, run.mdps.part(slice(len(first))), whereabouts=run.tape.whereabouts)
     alone.advance(steps)
-    if (alone.tape.actions[:, :steps] != run.tape.actions[: len(first), :steps]).any():
-        warnings.warn(
-            f"{agent!r} played one episode twice and chose differently, so its results cannot be reproduced: take all "
-            "randomness from `rng`, not from np.random or random, and keep nothing between episodes",
-            stacklevel=1,
-        )
-    if lanes_of(agent, setting) == 1:
-        return {}
     return {"latency": np.append(alone.seconds * setting.horizon / steps, np.full(len(run.episodes) - 1, np.nan))}
 
 

@@ -19,6 +19,7 @@ from loky import cpu_count
 from brlbench import shipped
 from brlbench.agents.base import Agent
 from brlbench.agents.contract import with_defaults
+from brlbench.engine.afresh import Revival
 from brlbench.errors import Error
 from brlbench.pipeline import stages
 from brlbench.pipeline.context import Context, Witness
@@ -40,6 +41,7 @@ from brlbench.study.in_hand import study_from
 from brlbench.study.loading import loaded_agent
 from brlbench.study.plan import Cell, slug
 from brlbench.study.sources import Sources
+from brlbench.study.user_code import forget_loaded_code
 
 
 def compare(
@@ -107,10 +109,13 @@ class _Context(Context):
     def __init__(self, work: Path, study_folder: Path, unit_seconds: Mapping[str, float], in_hand: _InHand) -> None:
         super().__init__(Archive(work / PLAN).plan, Workspace(work), study_folder, unit_seconds)
         problems = ChainMap(in_hand.problems, self.plan.distributions)  # type: ignore[arg-type]
-        self.plan, self._agent = replace(self.plan, distributions=problems), partial(in_hand.agent, folder=study_folder)
+        self.plan, self._agents = replace(self.plan, distributions=problems), in_hand.agents
 
     def agent(self, cell: Cell) -> AbstractContextManager[Agent]:
-        return self._agent(cell)
+        return nullcontext(self._agents[cell.id]) if cell.id in self._agents else super().agent(cell)
+
+    def revival(self, cell: Cell) -> Revival:
+        return nullcontext if cell.id in self._agents else super().revival(cell)
 
 
 def _compute(
@@ -118,6 +123,7 @@ def _compute(
 ) -> None:
     if not isinstance(cores, int) or cores < 1:
         raise Error(f"cores: expected a whole number of 1 or more, not {cores!r}")
+    forget_loaded_code()
     plan = expand_study(document, sources)
     agents = {
         cell.id: with_defaults(sources.agents[cell.agent], plan.setting(cell).brief)

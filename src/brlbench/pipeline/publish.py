@@ -12,7 +12,9 @@ from brlbench.pipeline.schedule import PUBLISHED
 from brlbench.storage import hdf5
 from brlbench.storage.archive import NAME, Archive, write_archive
 from brlbench.storage.workspace import Workspace
+from brlbench.study.costs import distinct
 from brlbench.study.plan import Cell, Plan
+from brlbench.study.reads import fingerprint
 
 
 def report(archive: Path, out: Path) -> list[str]:
@@ -30,10 +32,9 @@ def report(archive: Path, out: Path) -> list[str]:
 
 
 def publish(archive: Path, workspace: Workspace) -> None:
-    out, manifest = workspace.folder.parent, workspace.folder / PUBLISHED
-    before, new = _published(workspace), Archive(archive).plan
-    manifest.write_text(json.dumps({"plan": None, "files": before["files"]}))
-    if (out / NAME).exists() and _would_lose(out / NAME, new):
+    out, before, new = workspace.folder.parent, _published(workspace), Archive(archive)
+    retract(workspace)
+    if (out / NAME).exists() and (_would_lose(out / NAME, new.plan) or _was_redone(out / NAME, new)):
         aside = out / f"results.{datetime.now():%Y%m%d-%H%M%S-%f}.h5"
         copy(out / NAME, aside)
         warnings.warn(f"cells were changed or removed, so the previous archive is kept as {aside}", stacklevel=1)
@@ -41,13 +42,27 @@ def publish(archive: Path, workspace: Workspace) -> None:
     names = report(archive, out)
     for stale in set(before["files"]) - set(names):
         (out / stale).unlink(missing_ok=True)
-    manifest.write_text(json.dumps({"plan": new.digest, "files": names}))
+    files = {name: fingerprint(out / name) for name in names}
+    (workspace.folder / PUBLISHED).write_text(json.dumps({"plan": new.plan.digest, "files": files, "seal": _seal(out)}))
+
+
+def retract(workspace: Workspace) -> None:
+    """What the output folder holds no longer counts as the plan's results."""
+    if (manifest := workspace.folder / PUBLISHED).exists():
+        manifest.write_text(json.dumps({"plan": None, "files": _published(workspace)["files"]}))
 
 
 def is_published(plan: Plan, workspace: Workspace) -> bool:
+    """With the very archive and report that its run wrote."""
     out, published = workspace.folder.parent, _published(workspace)
-    present = all((out / name).exists() for name in [NAME, *published["files"]])
-    return published["plan"] == plan.digest and present and hdf5.is_sealed(out / NAME)
+    if not is_finished(plan, workspace) or published.get("seal") != _seal(out):
+        return False
+    return all(fingerprint(out / name) == was for name, was in published["files"].items())
+
+
+def is_finished(plan: Plan, workspace: Workspace) -> bool:
+    archive = workspace.folder.parent / NAME
+    return _published(workspace)["plan"] == plan.digest and archive.exists() and hdf5.is_sealed(archive)
 
 
 def summarise_unfinished(plan: Plan, workspace: Workspace, out: Path) -> Path:
@@ -69,6 +84,22 @@ def _published(workspace: Workspace) -> dict:
         return json.loads((workspace.folder / PUBLISHED).read_text())
     except (FileNotFoundError, ValueError):
         return {"plan": None, "files": []}
+
+
+def _seal(out: Path) -> str:
+    with (out / NAME).open("rb") as archive:
+        return archive.readline().decode()
+
+
+def _was_redone(old: Path, new: Archive) -> bool:
+    """Whether users' code has given other returns under the same key."""
+    before, cells = Archive(old), {c.key: c for c in distinct(new.plan.cells) if c.sampler or not c.built_in}
+    try:
+        pairs = ((before.episodes(c), new.episodes(cells[c.key])) for c in before.plan.cells if c.key in cells)
+        returns = ([each.outcomes["discounted_return"] for each in pair if each] for pair in pairs if all(pair))
+        return any((a[: len(b)] != b[: len(a)]).any() for a, b in returns)
+    except Error:
+        return True
 
 
 def _would_lose(old: Path, new: Plan) -> bool:

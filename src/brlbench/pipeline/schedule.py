@@ -37,6 +37,7 @@ class Schedule:
     launcher: str  # of MPI ranks, empty if there is none
     ranks: int  # of a job, by default
     environment: dict[str, str]  # for the jobs
+    cwd: str = "."  # the caller's, from which users' relative paths start
     is_short: bool = False  # so its one job also writes the archive and the report
 
     @property

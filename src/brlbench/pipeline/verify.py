@@ -3,22 +3,21 @@
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
-import numpy as np
-
 from brlbench.agents.trained import with_training
-from brlbench.engine.outcomes import TIMINGS, Outcomes, measure
+from brlbench.engine.outcomes import Outcomes, different_episodes, measure
 from brlbench.engine.pool import draw_block
 from brlbench.errors import Error
 from brlbench.pipeline.restore import write_new
 from brlbench.storage.archive import Archive
-from brlbench.storage.records import Episodes
 from brlbench.study.expand import read_study
 from brlbench.study.loading import loaded_agent
 from brlbench.study.plan import Cell, Plan
+from brlbench.study.reads import changed
 from brlbench.tuning.space import space_of
 
 
@@ -28,24 +27,39 @@ def replay_samples(archive: Archive, count: int, run_code: bool = False) -> Iter
     With `run_code`, users' agents and samplers are loaded from the archive's copies of their files.
     """
     pool = lru_cache(4)(draw_block)
-    with tempfile.TemporaryDirectory() as folder:
-        revived = _revived(archive.plan, Path(folder)) if run_code else None
-        same_work = {cell.key: (revived, cell) for cell in revived.all_cells} if revived else {}
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        revived = _revived(archive.plan, folder) if run_code else None
         for cell in archive.plan.all_cells:
             if not (episodes := archive.episodes(cell)):
                 continue
-            if not (source := (archive.plan, cell) if archive.plan.is_replayable(cell) else same_work.get(cell.key)):
+            plan = archive.plan if archive.plan.is_replayable(cell) else revived
+            twin = cell if plan is archive.plan else _twin(cell, plan)
+            files = {(name, was) for name, was in archive.inputs.get(cell.key, ()) if not name.startswith("$")}
+            cwd = next((cwd for cwd in (Path.cwd(), folder) if not changed(files, folder, cwd)), None)
+            if not (plan and twin and cwd) or archive.is_unrepeatable(cell):
                 yield cell, None
                 continue
-            plan, twin = source
             setting = plan.judged_setting(twin, archive.training)
-            with _measure_of(archive, twin, Path(folder)) as again:
-                different = list(_different(episodes, count, partial(again, setting, pool=pool)))
+            with chdir(cwd), _measure_of(archive, cell, twin, folder) as again:
+                different = list(different_episodes(episodes.outcomes, count, partial(again, setting, pool=pool)))
             yield cell, different
 
 
+def _twin(cell: Cell, revived: Plan | None) -> Cell | None:
+    """The same work. Earlier releases left the place of the code out of a revision, and out of a sampler's digest."""
+    for twin in revived.all_cells if revived else []:
+        is_alike = (twin.test, twin.agent) == (cell.test, cell.agent) and f"{twin.revision}.".startswith(
+            f"{cell.revision}."
+        )
+        test = cell.test_digest if cell.sampler else twin.test_digest
+        if is_alike and replace(twin, revision=cell.revision, test_digest=test).key == cell.key:
+            return twin
+    return None
+
+
 def _revived(plan: Plan, folder: Path) -> Plan | None:
-    """The study read anew from the archive's files. A cell that keeps its key has the code that it had."""
+    """The study read anew from the archive's files."""
     try:
         study, *_ = write_new(folder, {f"{plan.digest}.yaml": plan.text.encode(), **plan.files})
         return read_study(study)
@@ -55,19 +69,10 @@ def _revived(plan: Plan, folder: Path) -> Plan | None:
 
 
 @contextmanager
-def _measure_of(archive: Archive, cell: Cell, folder: Path) -> Iterator[Callable[..., Outcomes]]:
+def _measure_of(archive: Archive, cell: Cell, twin: Cell, folder: Path) -> Iterator[Callable[..., Outcomes]]:
     if cell.ceiling:
         yield cell.ceiling.measure
         return
-    with loaded_agent(cell, folder) as agent:
+    with loaded_agent(twin, folder) as agent:
         picked = space_of(agent).choose(search.chosen) if (search := archive.search(cell)) else agent
         yield partial(measure, with_training(picked, archive.training(cell)))
-
-
-def _different(episodes: Episodes, count: int, compute: Callable[[range], Outcomes]) -> Iterator[int]:
-    for row in np.unique(np.linspace(0, len(episodes) - 1, min(count, len(episodes))).astype(int)):
-        number = int(episodes.outcomes["episode"][row])
-        again = compute(range(number, number + 1))
-        stored = {name: values[row] for name, values in episodes.outcomes.items() if name not in TIMINGS}
-        if not all(np.array_equal(again[name][0], value, equal_nan=True) for name, value in stored.items()):
-            yield number

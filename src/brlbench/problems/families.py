@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from brlbench import limits
+from brlbench import global_streams, limits
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import RewardPrior
 from brlbench.beliefs.rewards import Known
@@ -54,7 +54,9 @@ class Family(Problem):
     def of(cls, sampler: Sampler, identity: bytes) -> "Family":
         first, again = (_draw(sampler, np.uint64(0)) for _ in range(2))
         if first.digest != again.digest:
-            raise Error("the sampler drew two different MDPs from one seed: take all randomness from its `rng`")
+            raise Error(
+                "the sampler drew two different MDPs from one seed: keep nothing between draws, and use its `rng`"
+            )
         return cls(sampler, identity, first.reward_prior, first.start_probabilities)
 
     def draw_mdps(self, keys: Array) -> MDPs:
@@ -71,7 +73,8 @@ class Family(Problem):
 
 def _draw(sampler: Sampler, key: np.uint64) -> Distribution:
     try:
-        mdp = sampler(generator(key))
+        with global_streams.borrowed(key):
+            mdp = sampler(generator(key))
     except Exception as error:
         raise Error(f"the sampler failed: {describe_exception(error)}") from error
     if not (isinstance(mdp, Distribution) and mdp.is_one_mdp):

@@ -26,8 +26,18 @@ def caveats(results: Results, published: pd.DataFrame) -> list[str]:
         *cautions,
         *_doubtful_searches(results),
         *_judged_on_throughput(results),
+        *_unrepeatable(results),
     ]
     return [*found, *_imprecise(results), *_against(published)]
+
+
+def unrepeatable_agents(results: Results) -> list[str]:
+    return list(dict.fromkeys(cell.agent for cell in results.plan.cells if results.archive.is_unrepeatable(cell)))
+
+
+def _unrepeatable(results: Results) -> Iterator[str]:
+    if agents := unrepeatable_agents(results):
+        yield f"The episodes of {listing(agents)} cannot be replayed: they differ even between two fresh starts."
 
 
 def _doubtful_searches(results: Results) -> list[str]:

@@ -8,7 +8,7 @@ import jinja2
 import pandas as pd
 
 from brlbench.report import finding
-from brlbench.report.caveats import caveats
+from brlbench.report.caveats import caveats, unrepeatable_agents
 from brlbench.report.figures.gallery import OPENING, Gallery
 from brlbench.report.groups import Group, main_groups
 from brlbench.report.results import Results
@@ -42,6 +42,7 @@ def page(
         optimum=list(optimum_tables(results.brackets).values()),
         opening=[gallery for gallery in galleries if gallery.heading == OPENING],
         caveats=caveats(results, published),
+        unrepeatable=unrepeatable_agents(results),
         overview=overview_table(main) if len(main) > 1 else None,
         main=[sections.pop(group) for group in main],
         others=list(sections.values()),

@@ -152,6 +152,8 @@ class Results:
         found, agent = self.cell(cell), self.agent(cell, agent_class)
         if episode not in range(found.episodes):
             raise Error(f"{cell} has episodes 0 to {found.episodes - 1}, not {episode}")
+        if self.archive.is_unrepeatable(found):
+            raise Error(f"{found.agent} differs even between two fresh starts, so its episodes cannot be replayed")
         if not agent_class and not self.plan.is_current(found):
             raise Error(f"{found.agent} was run by another revision ({found.revision}), so its steps would differ")
         setting = self.plan.judged_setting(found, self.archive.training)

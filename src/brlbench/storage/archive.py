@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 
 from brlbench.agents.trained import Training
-from brlbench.engine.outcomes import CURVE_MEASURES, curve_summaries
+from brlbench.engine.outcomes import CURVE_MEASURES, UNREPEATABLE, curve_summaries
 from brlbench.engine.pool import block_count
 from brlbench.errors import Error
 from brlbench.problems.problem import Problem
@@ -25,6 +25,7 @@ from brlbench.storage.records import Episodes, SearchRecord, training_from_array
 from brlbench.storage.workspace import Workspace
 from brlbench.study.costs import searches, trainings
 from brlbench.study.plan import Cell, Plan, seeds_among
+from brlbench.study.reads import Inputs
 
 FORMAT = 2
 NAME = "results.h5"
@@ -42,7 +43,13 @@ def write_archive(path: Path, plan: Plan, workspace: Workspace | None = None) ->
         stored = list(_write_results(file, plan, workspace)) if workspace else []
         study = {"name": plan.name, "text": plan.text, "cells": _as_json(plan.cells)}
         study |= {"yardsticks": _as_json(plan.yardsticks)} if plan.yardsticks else {}
+        study |= {"inputs": json.dumps(inputs)} if workspace and (inputs := _inputs(plan, workspace)) else {}
         hdf5.put(file, "study", study | {"files": json.dumps(list(plan.files)), "results": json.dumps(stored)})
+
+
+def _inputs(plan: Plan, workspace: Workspace) -> dict[str, list[tuple[str, str]]]:
+    keys = {key for cell in plan.all_cells if cell.sampler or not cell.built_in for key in cell.work_keys}
+    return {key: sorted(inputs) for key in sorted(keys) if (inputs := workspace.inputs(key)) is not None}
 
 
 def _as_json(cells: list[Cell]) -> str:
@@ -138,6 +145,16 @@ class Archive:
         files = _OnDemand(json.loads(self._study["files"]), self._file)
         problems = _OnDemand(self._digests(), self._problem)
         return Plan(self._study["name"], self._study["text"], files, problems, cells, yardsticks)
+
+    @cached_property
+    def inputs(self) -> dict[str, Inputs]:
+        """By key, what users' code took in."""
+        return {key: set(map(tuple, pairs)) for key, pairs in json.loads(self._study.get("inputs", "{}")).items()}
+
+    def is_unrepeatable(self, cell: Cell) -> bool:
+        """Whether its agent was seen to differ between two fresh starts."""
+        episodes = None if cell.built_in else self.episodes(cell)
+        return bool(episodes and UNREPEATABLE in episodes.outcomes)
 
     def _file(self, name: str) -> bytes:
         content = self._get(f"files/{json.loads(self._study['files']).index(name)}")["content"]

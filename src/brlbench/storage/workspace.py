@@ -1,5 +1,7 @@
 """A run's intermediate files. Each is named by what determines it, so it is right if it exists and is sealed."""
 
+import json
+import shutil
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -15,7 +17,8 @@ from brlbench.engine.pool import Block
 from brlbench.engine.precision import is_precise, looks
 from brlbench.storage import hdf5
 from brlbench.storage.records import Episodes, SearchRecord, training_from_arrays, training_to_arrays, without_repeats
-from brlbench.study.plan import Cell
+from brlbench.study.plan import Cell, digest
+from brlbench.study.reads import Inputs
 
 FOLDER = "work"  # within the output folder
 
@@ -120,6 +123,33 @@ class Workspace:
             if is_precise(whole, cell.measure, cell.precision):
                 return look
         return None
+
+    def inputs(self, key: str) -> Inputs | None:
+        """What users' code took in for the work under a key; None if no such work was begun here."""
+        if not (folder := self.folder / "inputs" / key).is_dir():
+            return None
+        try:
+            return {(name, was) for path in folder.glob("*.json") for name, was in json.loads(path.read_bytes())}
+        except (ValueError, TypeError):
+            return {(str(folder), "damaged")}  # which counts as a change
+
+    def add_inputs(self, key: str, inputs: Inputs) -> None:
+        """Before the work is saved. Any rank may call this."""
+        if not (path := self.folder / "inputs" / key / f"{digest(sorted(inputs))}.json").exists():
+            with hdf5.replacing(path) as temporary:
+                temporary.write_text(json.dumps(sorted(inputs)))
+
+    def discard(self, key: str) -> None:
+        """The work under a key and, last, the inputs that show it to be stale."""
+        for pattern in (
+            f"pieces/{key}*",
+            f"pools/{key}",
+            f"searches/{key}.h5",
+            f"trainings/{key}.h5",
+            f"inputs/{key}/*",
+        ):
+            for path in list(self.folder.glob(pattern)):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def remove_unfinished_files(self) -> None:
         for path in [*self.folder.rglob(f".*{hdf5.UNFINISHED}"), *self.folder.parent.glob(f".*{hdf5.UNFINISHED}")]:

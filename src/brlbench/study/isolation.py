@@ -1,12 +1,12 @@
-"""Python's imports, kept apart for each piece of a user's code, with a record of the files that really ran.
+"""Python's imports, kept apart for each piece of a user's code, with a record of the files that it ran and read.
 
 Libraries are shared. All else is imported afresh, so two helpers of one name never stand in for each other.
 """
 
 import importlib
-import re
+import inspect
+import os
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -15,8 +15,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-_BRLBENCH = Path(__file__).parents[1]
-_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+from brlbench.installed import BRLBENCH, is_installed, location
+from brlbench.study.reads import Reads
+
 _MAIN = ("__main__", "__mp_main__")
 
 
@@ -31,7 +32,8 @@ class Isolation:
 
     def __init__(self, folder: Path, package: Path | None = None) -> None:
         self.ran: set[Path] = set()
-        self.package = package
+        self.code_names: set[str] = set()  # the same files, as their frames name them
+        self.package, self.reads = package, Reads()
         self.owns = cache(self._owns)
         path = list(_entered[0][1].path if _entered else sys.path)
         first_own = next((i for i, entry in enumerate(path) if _is_users_folder(Path(entry).absolute())), len(path))
@@ -58,7 +60,7 @@ class Isolation:
 
     def _owns(self, file: str) -> bool:
         path = Path(normpath(file))
-        if path.is_relative_to(_BRLBENCH):
+        if path.is_relative_to(BRLBENCH):
             return False
         return bool(self.package and path.is_relative_to(self.package)) or not is_installed(path)
 
@@ -66,7 +68,7 @@ class Isolation:
         modules = {
             name: module
             for name, module in list(sys.modules.items())
-            if (place := _location(module)) and self.owns(place) and name not in _MAIN
+            if (place := location(module)) and self.owns(place) and name not in _MAIN
         }
         old = _Imports(sys.path[:], modules, sys.dont_write_bytecode)
         for name in modules:
@@ -79,28 +81,8 @@ class Isolation:
 _entered: list[tuple[Isolation, _Imports]] = []  # innermost last, each with what it displaced
 
 
-def is_installed(path: Path) -> bool:
-    if path.is_relative_to(_STANDARD_LIBRARY) or {"site-packages", "dist-packages"} & {*path.parts}:
-        return True
-    return any(inner.name in _installed_in(inner.parent) for inner in [path, *path.parents])
-
-
-@cache
-def _installed_in(folder: Path) -> set[str]:
-    """What `pip install --target` put there."""
-    records = (record.read_text(errors="replace") for record in folder.glob("*.dist-info/RECORD"))
-    return {re.split("[/,]", line)[0] for record in records for line in record.splitlines()}
-
-
 def _is_users_folder(path: Path) -> bool:
-    return path.is_dir() and not is_installed(path) and path != _BRLBENCH.parent
-
-
-def _location(module: object) -> str | None:
-    """A module's file, or a namespace package's folder. Lazy modules run code if asked for an attribute."""
-    attributes = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
-    place = attributes.get("__file__") or next(iter(getattr(attributes.get("__path__"), "_path", ())), None)
-    return place if isinstance(place, str) else None
+    return path.is_dir() and not is_installed(path) and path != BRLBENCH.parent
 
 
 @cache
@@ -112,5 +94,20 @@ def _watch_what_runs() -> None:
             isolation, file = _entered[-1][0], getattr(arguments[0], "co_filename", "")
             if file.endswith(".py") and isolation.owns(file) and Path(file).is_file():
                 isolation.ran.add(Path(normpath(Path(file).absolute())))
+                isolation.code_names.add(file)
+        elif event == "open" and _entered:
+            _note_file(arguments[0], writes=bool(arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_CREAT)))
+        elif event == "os.rename" and _entered:
+            _note_file(arguments[1], writes=True)
 
     sys.addaudithook(note)
+
+
+def _note_file(file: Any, *, writes: bool) -> None:
+    """If the user's code asked for it: the engine reads its own files meanwhile."""
+    isolation, frame = _entered[-1][0], inspect.currentframe()
+    while frame and frame.f_code.co_filename not in isolation.code_names:
+        frame = frame.f_back
+    name = "" if isinstance(file, int) else os.fsdecode(file)
+    if frame and name and not name.endswith("RECORD") and isolation.owns(name):  # `owns` opens those itself
+        isolation.reads.note(name, writes)

@@ -8,6 +8,7 @@ from brlbench.agents.base import Agent
 from brlbench.errors import Error
 from brlbench.study.agent_types import agent_type
 from brlbench.study.plan import Cell
+from brlbench.study.user_code import UserCode, already_loaded
 
 
 @contextmanager
@@ -21,3 +22,12 @@ def loaded_agent(cell: Cell, folder: Path) -> Iterator[Agent]:
         raise Error(f"the code of {cell.agent} changed during the run; run the same command again")
     with kind.running():
         yield kind.cls(**cell.parameters)
+
+
+def code_behind(cell: Cell, folder: Path) -> Iterator[tuple[UserCode, set[str]]]:
+    """The cell's agent and sampler, if this process has loaded them from files, with the keys of the work of each."""
+    if agent := already_loaded(cell.type.rpartition(":")[0], folder, cell.files):
+        yield agent, cell.work_keys - {cell.pool_key}
+    named = cell.sampler
+    if named and (sampler := already_loaded(named["function"].rpartition(":")[0], folder, named["files"])):
+        yield sampler, {cell.key, cell.pool_key}

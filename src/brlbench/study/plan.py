@@ -117,6 +117,12 @@ class Cell:
         """The keys of those that its episodes depend on."""
         return list(dict.fromkeys(filter(None, [self.training_key if self.training else None, self.judge])))
 
+    @property
+    def work_keys(self) -> set[str]:
+        """Of its MDPs, its own offline step and its episodes."""
+        offline = [self.training_key] if self.training else [self.search_key] if self.tuning else []
+        return {self.pool_key, *offline, self.key}
+
     @cached_property
     def key(self) -> str:
         newer = _used(regret=self.has_regret, judge=self.judge)

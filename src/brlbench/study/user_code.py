@@ -7,16 +7,19 @@ import hashlib
 import importlib
 import os
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from brlbench import global_streams
 from brlbench.errors import Error, describe_exception, suggestion
+from brlbench.installed import is_installed
 from brlbench.study.imports import places_of, with_imports
-from brlbench.study.isolation import Isolation, is_installed
+from brlbench.study.isolation import Isolation
+from brlbench.study.reads import stamp
 from brlbench.study.sources import Sources, locate, read_bytes
 
 _loaded: dict[tuple[str, Path, tuple[str, ...]], "UserCode"] = {}
@@ -30,23 +33,40 @@ def user_code(source: str, folder: Path, listed: Sequence[str] = ()) -> "UserCod
     return _loaded[key]
 
 
+def already_loaded(source: str, folder: Path, listed: Sequence[str]) -> "UserCode | None":
+    return _loaded.get((source, folder, tuple(listed)))
+
+
+def forget_loaded_code() -> None:
+    """For a new run: a module holds what it read when it was loaded, and what was done with it since."""
+    _loaded.clear()
+
+
 class UserCode:
     def __init__(self, source: str, folder: Path, listed: Sequence[str]) -> None:
         self.source, self._listed = source, listed
         self._script = locate(folder, source) if source.endswith(".py") else None
-        self._home = self._script.parent if self._script else folder
+        self.home = self._script.parent if self._script else folder
         others = [locate(folder, file) for file in listed]
-        self._stamps = {path: _stamp(path) for path in [*filter(None, [self._script]), *others]}
-        self._isolation = Isolation(self._home, None if self._script else _package_of(source, folder))
-        with self._isolation.entered():
+        self._stamps = {path: stamp(path) for path in [*filter(None, [self._script]), *others]}
+        self._isolation = Isolation(self.home, None if self._script else _package_of(source, folder))
+        self.reads = self._isolation.reads
+        with self._isolation.entered(), global_streams.borrowed(0):
             self._module = self._load()
         with self._isolation.entered():
             self._search_path = [Path(entry).absolute() for entry in sys.path]
             named = with_imports([Path(self._module.__file__ or "")], self._isolation.owns)
             self._modules = with_imports([*named, *sorted(self._isolation.ran - {*named})], self._isolation.owns)
-        self._stamps = {path: _stamp(path) for path in self._modules} | self._stamps
+        self._stamps = {path: stamp(path) for path in self._modules} | self._stamps
         hashes = (hashlib.sha256(read_bytes(path)).digest() for path in [*self._modules, *others])
-        self.digest = hashlib.sha256(b"".join(hashes)).hexdigest()[:16]
+        # Equal code in two folders may read different files.
+        place = Sources(folder).name_of(self._script) if self._script else source
+        code, place = (hashlib.sha256(part).hexdigest() for part in (b"".join(hashes), os.fsencode(place)))
+        self.digest = f"{code[:16]}.{place[:8]}"
+
+    @cached_property
+    def text(self) -> str:
+        return "\n".join(read_bytes(path).decode(errors="replace") for path in self._modules if path.suffix == ".py")
 
     def get(self, name: str, kind: str) -> Any:
         """`kind`, such as "class", is for the message."""
@@ -58,19 +78,17 @@ class UserCode:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Run the code within this. If it ends without an error, `digest` is true of what was computed."""
-        with self._isolation.entered():
+        """Run the code within this. If it ends without an error, `digest` and `reads` are true of what it computed."""
+        with self._isolation.entered(), global_streams.borrowed(0):
             yield
+        for path in self._isolation.ran - self._stamps.keys():  # what was loaded as it ran is not in the digest
+            self.reads.note(str(path), writes=False)
         if changed := self.changed_files():
             raise Error(f"{changed[0]} changed during the run; run the same command again")
-        for path in sorted(self._isolation.ran - self._stamps.keys()):
-            message = f"{self.source} loaded {path} as it ran, so edits to that file would go unnoticed"
-            if any(map(path.is_relative_to, self._search_path)) or path in self._isolation.imported():
-                raise Error(f"{message}; list it under `files`, or load it at the top of the module")
-            warnings.warn(f"{message} unless it is listed under `files`", stacklevel=1)  # a library may have made it
 
     def changed_files(self) -> list[Path]:
-        return [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]
+        stamps = self._stamps | self.reads.settled()
+        return [path for path, was in stamps.items() if stamp(path) != was]
 
     def keep_in(self, sources: Sources) -> None:
         """Modules from elsewhere are kept beside the code, under the names that import them."""
@@ -110,12 +128,3 @@ def _package_of(source: str, folder: Path) -> Path | None:
 
 def _above_package(path: Path) -> Path:
     return next((folder for folder in path.parents if not (folder / "__init__.py").exists()), path.parent)
-
-
-def _stamp(path: Path) -> tuple[int, ...]:
-    """Differs after any write, even one that was undone."""
-    try:
-        status = path.stat()
-    except OSError:
-        return ()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -13,6 +13,7 @@ from brlbench.agents.base import Agent, Brief
 from brlbench.agents.contract import demands_of
 from brlbench.arrays import Array
 from brlbench.engine.controls import controls
+from brlbench.engine.fresh_starts import Watch
 from brlbench.engine.loop import Play, lanes_of
 from brlbench.engine.outcomes import batch_size, gains
 from brlbench.engine.pool import block_size, split
@@ -34,8 +35,8 @@ PullAll = Callable[[list[tuple[int, range, str]]], Iterator[tuple[Array, float]]
 
 
 class Search:
-    def __init__(self, agent: Agent, setting: Setting, tuning: Tuning) -> None:
-        self.space = space_of(agent)
+    def __init__(self, agent: Agent, setting: Setting, tuning: Tuning, watch: Watch | None = None) -> None:
+        self.space, self._watch = space_of(agent), watch or Watch()
         effort = self.space.effort(tuning)
         self.method, self.budget = effort["search"], effort["pulls"]
         self.choices, self.candidates = self.space.choices(self.budget), self.space.candidates(self.budget)
@@ -51,6 +52,7 @@ class Search:
             run.advance(setting.horizon)
             luck = controls(setting, run.mdps, run.tape) if self.method == "race" else None
             seconds += elapsed()
+            self._watch.see(run)
             parts.append(gains(run) if luck is None else np.column_stack([gains(run), luck]))
         return np.concatenate(parts), seconds
 

@@ -1,6 +1,7 @@
 """The core time that a run still needs: its work, and all that surrounds it. Measured on a Zen 3."""
 
 from collections.abc import Mapping
+from contextlib import chdir
 from typing import NamedTuple
 
 from brlbench.agents.contract import CompiledAgent, is_compiled, kernels_of
@@ -47,7 +48,7 @@ def _compiling_seconds(run: Run, cells: list[Cell]) -> float:
     cached = {path.name for path in cache_folder().iterdir()}
     seconds = 0 if cached else _COMPILING_SECONDS
     for cell in {cell.type: cell for cell in cells}.values():
-        with loaded_agent(cell, run.study_folder) as loaded:
+        with chdir(run.cwd), loaded_agent(cell, run.study_folder) as loaded:
             agent = space_of(loaded).candidates()[0]
             if isinstance(agent, CompiledAgent) and is_compiled(agent):
                 label = kernels_of(agent, run.plan.setting(cell).brief).label

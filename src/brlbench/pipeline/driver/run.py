@@ -21,13 +21,16 @@ from brlbench.pipeline.crew import Crew
 from brlbench.pipeline.driver.queue import cancel_leftover_jobs
 from brlbench.pipeline.driver.timing import timed_costs
 from brlbench.pipeline.items import Item, Price
+from brlbench.pipeline.publish import retract
 from brlbench.pipeline.schedule import LOGS, PLAN, RUNS
+from brlbench.pipeline.stale import Audit, resting_on
 from brlbench.storage.archive import NAME, Archive, write_archive
 from brlbench.storage.hdf5 import Damaged
 from brlbench.storage.workspace import FOLDER, Workspace, gaps
 from brlbench.study.costs import Cost, estimate_costs
 from brlbench.study.expand import read_study
 from brlbench.study.plan import Cell, Plan
+from brlbench.study.user_code import forget_loaded_code
 
 
 class Run:
@@ -35,10 +38,12 @@ class Run:
         self.plan, self.costs, self.study_folder, self.out = plan, dict(costs), study_folder, out
         self.items = stages.items_of(plan)
         self.workspace = Workspace(out / FOLDER, tidies=False)
+        self.cwd, self._audit = Path.cwd(), Audit(plan, study_folder)  # users' code runs in the caller's folder
         self._lock: int | None = None
 
     @classmethod
     def of(cls, study: Path, out: Path) -> Self:
+        forget_loaded_code()
         plan = read_study(study)
         return cls(plan, estimate_costs(plan, study.parent), study.parent, out)
 
@@ -50,11 +55,13 @@ class Run:
         cells = [
             cell for cell in self.plan.cells if cell.precision or missing[cell.key] or missing.get(cell.search_key)
         ]
-        self.costs |= timed_costs(self.plan, cells, self.costs, self.study_folder)
+        self.costs |= timed_costs(self.plan, cells, self.costs, self.study_folder, self.cwd)
 
     def missing(self) -> dict[str, list[range]]:
         """By item key, the units that neither the work folder nor an archive holds."""
         missing = self._not_in_workspace()
+        for key in resting_on(self._audit.changed(self.workspace), self.items) if self._lock is None else []:
+            missing[key] = [range(self.items[key].size)]
         for archive, item in self._offers(missing) if self._lock is None else []:
             with _or_computed_again():
                 held = item.archived(archive)
@@ -74,11 +81,16 @@ class Run:
         for archive, item in self._offers(missing):
             with _or_computed_again():
                 if item.archived(archive):
+                    self._audit.adopt(archive, item, self.workspace)
                     item.restore(archive, self.workspace)
                     reused.setdefault(archive.path, set()).add(item.key)
+        discarded = self._audit.discard_stale(self.workspace, say)
+        if any(self._not_in_workspace().values()):  # the same plan may now give other numbers
+            retract(self.workspace)
         for path, keys in reused.items():
             cells = {cell.key for cell in self.plan.cells if keys & {cell.key, cell.search_key, cell.training_key}}
-            say(f"Reusing results of {len(cells)} of the study's cells from {path}")
+            if cells := cells - discarded:
+                say(f"Reusing results of {len(cells)} of the study's cells from {path}")
         for test in dict.fromkeys(old.test for cell in self.plan.cells if (old := self._left_by_release_1(cell))):
             say(f"Release 1 did not solve rewards like those of {test} reliably, so its work on them is done again")
         for kind in dict.fromkeys(cell.type for cell in self.plan.cells if self._left_by_older_agent(cell)):
@@ -121,7 +133,10 @@ class Run:
             try:
                 archive = Archive(path) if path.exists() else None
                 if archive and archive.plan.cells:
-                    yield from ((archive, item) for key, item in self.items.items() if missing[key])
+                    unfit = resting_on(self._audit.unfit(archive, self.workspace), self.items)
+                    yield from (
+                        (archive, item) for key, item in self.items.items() if missing[key] and key not in unfit
+                    )
             except Error as error:
                 warnings.warn(f"{error}; nothing of it is reused", stacklevel=1)
 

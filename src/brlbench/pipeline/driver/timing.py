@@ -23,14 +23,16 @@ _LIMIT_SECONDS = 60
 _MOST_CELLS = 16
 
 
-def timed_costs(plan: Plan, cells: list[Cell], costs: Mapping[str, Cost], study_folder: Path) -> dict[str, Cost]:
+def timed_costs(
+    plan: Plan, cells: list[Cell], costs: Mapping[str, Cost], study_folder: Path, cwd: Path
+) -> dict[str, Cost]:
     """For those of the cells whose type could be timed. Cells left out of the sample go by the others of their type."""
     by_type: dict[str, list[Cell]] = {}
     for cell in distinct(cell for cell in cells if costs[cell.key].guessed and not cell.training):
         by_type.setdefault(cell.type, []).append(cell)
     spread = (group[:: -(-len(group) // _MOST_CELLS)] for group in by_type.values())
     sample = [cell for turn in zip_longest(*spread) for cell in turn if cell][: max(_MOST_CELLS, len(by_type))]
-    seconds = _time(replace(plan, cells=sample, yardsticks=[], files={}), study_folder) if sample else {}
+    seconds = _time(replace(plan, cells=sample, yardsticks=[], files={}), study_folder, cwd) if sample else {}
     timed: dict[str, Cost] = {}
     for group in by_type.values():
         if ratios := {c.key: seconds[c.key] / costs[c.key].episode_seconds for c in group if c.key in seconds}:
@@ -40,14 +42,14 @@ def timed_costs(plan: Plan, cells: list[Cell], costs: Mapping[str, Cost], study_
     return timed
 
 
-def _time(plan: Plan, study_folder: Path) -> dict[str, float]:
+def _time(plan: Plan, study_folder: Path, cwd: Path) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         write_archive(Path(folder, PLAN), plan)
         Path(folder, TIMINGS).touch()
-        words = [sys.executable, "-m", "brlbench.pipeline.worker.sample", folder, str(study_folder)]
+        words = [sys.executable, "-P", "-m", "brlbench.pipeline.worker.sample", folder, str(study_folder)]
         quiet, env = subprocess.DEVNULL, os.environ | thread_limits(1)  # as in a job
         with suppress(subprocess.TimeoutExpired):
-            subprocess.run(words, cwd=folder, env=env, stdin=quiet, stdout=quiet, stderr=quiet, timeout=_LIMIT_SECONDS)
+            subprocess.run(words, cwd=cwd, env=env, stdin=quiet, stdout=quiet, stderr=quiet, timeout=_LIMIT_SECONDS)
         records = [json.loads(line) for line in Path(folder, TIMINGS).read_text().splitlines()]
     for error in dict.fromkeys(record["error"] for record in records if "error" in record):
         warnings.warn(error, stacklevel=1)

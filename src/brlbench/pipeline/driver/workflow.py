@@ -101,6 +101,7 @@ class Driver:
             published=not jobs and is_published(run.plan, run.workspace),
             unit_seconds={key: price.seconds for key, price in prices.items()},
             study_folder=str(run.study_folder),
+            cwd=str(run.cwd),
             python="python" if options.in_conda else sys.executable,
             launcher=launcher,
             ranks=options.ranks(),

@@ -4,12 +4,13 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import inf
 from typing import Any, NamedTuple, Self
 
 from brlbench.agents.contract import is_batched
 from brlbench.agents.trained import with_training
+from brlbench.engine.fresh_starts import Watch
 from brlbench.engine.loop import lanes_of
 from brlbench.engine.outcomes import Outcomes, join, measure, take
 from brlbench.engine.pool import Pool
@@ -17,7 +18,7 @@ from brlbench.engine.setting import Setting
 from brlbench.pipeline.context import Context
 from brlbench.pipeline.crew import Crew
 from brlbench.pipeline.items import SAVE_SECONDS, Item, Price
-from brlbench.pipeline.stages.pool import block_of
+from brlbench.pipeline.stages.pool import kept_block
 from brlbench.pipeline.stages.search import chosen_for
 from brlbench.pipeline.stages.train import judged_setting, training_of
 from brlbench.storage.archive import Archive
@@ -89,18 +90,24 @@ class EpisodesItem(Item):
         cell, started = context.cells[cell_id], time.perf_counter()
         with context.witness.watching(_label(cell), context.unit_seconds[cell.key]):
             setting = context.kept(judged_setting, cell_id)
-            found = cls.outcomes(
-                context, cell, choice, setting, episodes, lambda _, n: context.kept(block_of, cell_id, n)
-            )
+            pool, watch = partial(kept_block, context, cell_id), context.kept(_watch, cell_id)
+            found = cls.outcomes(context, cell, choice, setting, episodes, pool, watch)
+        context.note_inputs(cell)
         return _Played(cell_id, episodes, found, context.machine, time.perf_counter() - started)
 
     @staticmethod
     def outcomes(
-        context: Context, cell: Cell, choice: dict[str, Any], setting: Setting, episodes: range, pool: Pool
+        context: Context,
+        cell: Cell,
+        choice: dict[str, Any],
+        setting: Setting,
+        episodes: range,
+        pool: Pool,
+        watch: Watch | None = None,
     ) -> Outcomes:
         with context.agent(cell) as agent:
             ready = with_training(space_of(agent).choose(choice), context.kept(training_of, cell.id))
-            return measure(ready, setting, episodes, pool, context.witness.whereabouts)
+            return measure(ready, setting, episodes, pool, context.witness.whereabouts, watch)
 
     def archived(self, archive: Archive) -> list[range]:
         episodes = self._episodes_in(archive)
@@ -124,6 +131,10 @@ class EpisodesItem(Item):
 @lru_cache(1)
 def _cells_by_key(archive: Archive) -> dict[str, Cell]:
     return {cell.key: cell for cell in distinct(archive.plan.all_cells)}
+
+
+def _watch(context: Context, cell_id: str) -> Watch:
+    return Watch(context.revival(context.cells[cell_id]))
 
 
 def _label(cell: Cell) -> str:

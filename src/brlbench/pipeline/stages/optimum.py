@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Self
 
+from brlbench.engine.fresh_starts import Watch
 from brlbench.engine.outcomes import Outcomes
 from brlbench.engine.pool import Pool
 from brlbench.engine.setting import Setting
@@ -25,7 +26,13 @@ class CeilingItem(EpisodesItem):
 
     @staticmethod
     def outcomes(
-        context: Context, cell: Cell, choice: dict[str, Any], setting: Setting, episodes: range, pool: Pool
+        context: Context,
+        cell: Cell,
+        choice: dict[str, Any],
+        setting: Setting,
+        episodes: range,
+        pool: Pool,
+        watch: Watch | None = None,
     ) -> Outcomes:
         assert cell.ceiling
         return cell.ceiling.measure(setting, episodes, pool)

@@ -36,11 +36,18 @@ class PoolItem(Item):
     def compute(self, crew: Crew, units: range) -> None:
         for number in units:
             with crew.context.witness.watching(self.label):
-                crew.context.workspace.write_block(self._cell, number, draw_block(self._setting, number))
+                block = draw_block(self._setting, number)
+                crew.context.note_inputs(self._cell)
+                crew.context.workspace.write_block(self._cell, number, block)
             crew.context.witness.count(self.key, 1)
 
 
-def block_of(context: Context, cell_id: str, number: int) -> Block:
+def kept_block(context: Context, cell_id: str, _: Setting, number: int) -> Block:
+    """With its first two arguments, a `Pool`."""
+    return context.kept(_block, cell_id, number)
+
+
+def _block(context: Context, cell_id: str, number: int) -> Block:
     """Drawn again if its file has come to harm, or if it lies past the first look of a `precision`."""
     cell = context.cells[cell_id]
     return draw_block(context.plan.setting(cell), number, context.workspace.block_values(cell, number))

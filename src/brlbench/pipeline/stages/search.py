@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import Any, Self
 
 from brlbench.arrays import Array
+from brlbench.engine.fresh_starts import Watch
 from brlbench.engine.setting import Tuning
 from brlbench.pipeline.context import Context
 from brlbench.pipeline.crew import Crew
@@ -56,6 +57,7 @@ class SearchItem(Item):
                             break
                     else:
                         record.finished = True
+                context.note_inputs(cell)
                 context.workspace.write_search(cell, record)
         context.witness.count(self.key, self.size - counted)
 
@@ -90,7 +92,9 @@ def _label(cell: Cell) -> str:
 def _search(context: Context, cell_id: str) -> Search:
     cell = context.cells[cell_id]
     with context.agent(cell) as agent:
-        return Search(agent, context.plan.offline_setting(cell), Tuning(**cell.tuning or {}))
+        return Search(
+            agent, context.plan.offline_setting(cell), Tuning(**cell.tuning or {}), Watch(context.revival(cell))
+        )
 
 
 def _pull(context: Context, cell_id: str, candidate: int, episodes: range, phase: str) -> tuple[Array, float]:
@@ -98,4 +102,6 @@ def _pull(context: Context, cell_id: str, candidate: int, episodes: range, phase
     with context.witness.watching(_label(cell)):
         search = context.kept(_search, cell_id)
         with context.agent(cell):
-            return search.pull(candidate, episodes, phase)
+            pulled = search.pull(candidate, episodes, phase)
+    context.note_inputs(cell)
+    return pulled

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
-from brlbench.agents.trained import TrainedAgent, Training, train
+from brlbench.agents.trained import TrainedAgent, Training
+from brlbench.engine.fresh_starts import train_alone
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error
 from brlbench.pipeline.context import Context
@@ -73,5 +74,6 @@ def _train(context: Context, cell_id: str) -> Training:
     cell = context.cells[cell_id]
     with context.witness.watching(_label(cell)), context.agent(cell) as agent:
         assert isinstance(agent, TrainedAgent)
-        setting = context.plan.offline_setting(cell)
-        return train(agent, setting.brief, setting.seed)
+        training = train_alone(agent, context.plan.offline_setting(cell), context.revival(cell))
+    context.note_inputs(cell)
+    return training

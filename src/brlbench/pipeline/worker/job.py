@@ -47,6 +47,8 @@ def run_rank(run_folder: Path, job: str, size: int, activity: Activity) -> None:
         work_folder = run_folder.parents[1]
         os.chdir(work_folder)
         schedule, plan = Schedule.read(work_folder), Archive(work_folder / PLAN).plan
+        with suppress(OSError):  # a cluster's node may lack it
+            os.chdir(schedule.cwd)
         context = Context(plan, Workspace(work_folder), Path(schedule.study_folder), schedule.unit_seconds)
         context.witness, context.machine = reporter, this_machine(ranks.library)
         world = World(context, ranks)

@@ -1,0 +1,130 @@
+"""Whether stored work of users' code is still right. Its key covers the code, but not what the code reads.
+
+So the work folder keeps a ledger of inputs for each such key. Work is reused only if those are unchanged, and a few
+of its episodes come out the same again.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import chdir
+from functools import partial
+from pathlib import Path
+
+import cloudpickle
+
+from brlbench.engine.outcomes import UNREPEATABLE, different_episodes
+from brlbench.errors import Error
+from brlbench.pipeline.context import Context
+from brlbench.pipeline.items import Item
+from brlbench.pipeline.processes import Processes
+from brlbench.pipeline.schedule import PLAN
+from brlbench.pipeline.stages import items_of
+from brlbench.pipeline.stages.episodes import EpisodesItem
+from brlbench.pipeline.stages.pool import kept_block
+from brlbench.pipeline.stages.train import judged_setting
+from brlbench.storage.archive import Archive
+from brlbench.storage.workspace import Workspace
+from brlbench.study import reads
+from brlbench.study.costs import distinct
+from brlbench.study.loading import code_behind
+from brlbench.study.plan import Plan
+
+_REPLAYS = 3  # episodes of each cell
+
+
+class Audit:
+    """For a plan that has just been read, in the caller's folder."""
+
+    def __init__(self, plan: Plan, study_folder: Path) -> None:
+        self._plan, self._places = plan, (study_folder, Path.cwd())
+        self._named: dict[str, set[str]] = {}  # by each key that users' code decides: inputs known before it runs
+        for cell in plan.all_cells:
+            for code, keys in code_behind(cell, study_folder):
+                parameters = {} if cell.pool_key in keys else cell.parameters
+                names = set(reads.files_named(code.text, parameters, code.home, *self._places))
+                if keys - {cell.key, cell.pool_key}:  # no replay would show a change to the offline step
+                    names.update(reads.variables_named(code.text))
+                for key in keys:
+                    self._named.setdefault(key, set()).update(names)
+
+    def changed(self, workspace: Workspace) -> dict[str, dict[str, str]]:
+        """By key, the inputs that have changed."""
+        found = {key: reads.changed(workspace.inputs(key) or set(), *self._places) for key in self._named}
+        return {key: names for key, names in found.items() if names}
+
+    def unfit(self, archive: Archive, workspace: Workspace) -> set[str]:
+        """The keys not to take from an archive. What this folder has begun must not mix with work on other inputs."""
+        held = {key: inputs for key, inputs in archive.inputs.items() if workspace.inputs(key) is None}
+        return {key for key in self._named if key not in held or reads.changed(held[key], *self._places)}
+
+    def adopt(self, archive: Archive, item: Item, workspace: Workspace) -> None:
+        for key in self._named.keys() & {item.key, *item.needs}:
+            workspace.add_inputs(key, archive.inputs[key])
+
+    def discard_stale(self, workspace: Workspace, say: Callable[[str], None]) -> set[str]:
+        """Gives the keys of what it discards. If a replay fails, nothing is discarded."""
+        changed, cells = self.changed(workspace), [c for c in distinct(self._plan.all_cells) if c.key in self._named]
+        stale = {key: f"{min(names).removeprefix('./')} has changed" for key, names in changed.items()}
+        # A file that is gone may only be mislaid, as in a run from another folder: then the replay fails.
+        sure = {key for key, names in changed.items() if any(now or name[0] == "$" for name, now in names.items())}
+        stored = [cell for cell in cells if workspace.pieces(cell)]
+        doubtful = [cell for cell in stored if not sure & cell.work_keys]
+        for cell, agrees in zip(doubtful, self._replay(workspace, [cell.id for cell in doubtful]), strict=True):
+            keys = cell.work_keys & self._named.keys()
+            stale = stale if agrees else dict.fromkeys(keys, "its episodes now come out differently") | stale
+        unchecked_pools = self._named.keys() & {c.pool_key for c in cells} - {c.pool_key for c in stored}
+        for cell in cells:
+            if reasons := [stale[key] for key in sorted(cell.work_keys & stale.keys())]:
+                stale[cell.key] = reasons[0]
+                if cell in stored:
+                    say(f"{cell.agent} on {cell.test} is computed again: {reasons[0]}")
+        # Episodes go first: their own ledgers may not show why.
+        for key in [*(cell.key for cell in cells if cell.key in stale), *stale, *unchecked_pools]:
+            workspace.discard(key)
+        for key, names in self._named.items():
+            workspace.add_inputs(key, {(name, reads.present(name, *self._places)) for name in names})
+        return set(stale)
+
+    def _replay(self, workspace: Workspace, cell_ids: list[str]) -> list[bool]:
+        """In a process like a job's, since rounding may depend on threads, and the code may crash."""
+        if not cell_ids:
+            return []
+        recipe = partial(_context, workspace.folder.absolute(), self._places[0])
+        with chdir(self._places[1]):
+            crew = Processes(recipe(), 1, cloudpickle.dumps(recipe))
+            try:
+                return list(crew.map(_agrees, [(cell_id,) for cell_id in cell_ids]))
+            except Error as error:
+                raise Error(f"stored work is kept, but could not be checked by a replay: {error}") from None
+            finally:
+                crew.dismiss()
+
+
+def resting_on(keys: Iterable[str], items: Mapping[str, Item]) -> set[str]:
+    """These keys, and those of the items that need them."""
+    found = set(keys)
+    for key, item in items.items():
+        if found.intersection(item.needs):
+            found.add(key)
+    return found
+
+
+def _context(work: Path, study_folder: Path) -> Context:
+    return Context(Archive(work / PLAN).plan, Workspace(work), study_folder, {})
+
+
+def _agrees(context: Context, cell_id: str) -> bool:
+    cell, workspace = context.cells[cell_id], context.workspace
+    episodes, search = workspace.read_episodes(cell), workspace.finished_search(cell)
+    if not episodes or UNREPEATABLE in episodes.outcomes:
+        return True
+    if cell.tuning and not search:
+        return False
+    item, setting = context.kept(_items)[cell.key], judged_setting(context, cell_id)
+    assert isinstance(item, EpisodesItem)
+    pool = partial(kept_block, context, cell_id)
+    again = partial(item.outcomes, context, cell, search.chosen if search else {}, setting, pool=pool)
+    return next(different_episodes(episodes.outcomes, _REPLAYS, again), None) is None
+
+
+def _items(context: Context) -> dict[str, Item]:
+    return items_of(context.plan)
