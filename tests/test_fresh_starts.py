@@ -148,7 +148,7 @@ class Leaks(brlbench.TrainedAgent):
 
 
 def run(folder, agent):
-    text = f"{{tests: chain, episodes: 40, horizon: 30, agents: 'x.py:{agent}'}}"
+    text = f"{{tests: chain, priors: flat, episodes: 40, horizon: 30, agents: 'x.py:{agent}'}}"
     return brlbench.load(compute_here(write_study(folder, text, {"x.py": CODE}), folder))
 
 

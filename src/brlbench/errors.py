@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
-_PACKAGE = str(Path(__file__).parent)
+from brlbench.installed import BRLBENCH, is_installed
 
 
 class Error(ValueError):
@@ -23,7 +23,7 @@ def suggestion(word: object, known: Iterable[str]) -> str:
 def describe_exception(error: BaseException) -> str:
     """An exception in a user's code, with the deepest line of theirs that it passed through."""
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [f for f in frames if not any(part in f.filename for part in ("site-packages", "<", _PACKAGE))]
+    theirs = [f for f in frames if not (f.filename.startswith(("<", str(BRLBENCH))) or is_installed(Path(f.filename)))]
     where = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
     # Numba goes on to list every caller, down to ours.
     message = (

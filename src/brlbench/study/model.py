@@ -40,7 +40,7 @@ class AgentEntry(Model):
     name: Name | None = Field(None, description="its name in tables; by default, its type and parameters")
     episodes: EpisodeCount | None = Field(None, description="in place of the study's")
     tuning: Tuning = Field(Tuning(), description="keys that replace the study's")
-    files: Annotated[list[str], Listed] = Field([], description="other files that your agent's results depend on")
+    files: Annotated[list[str], Listed] = Field([], description="your agent's data files to keep in the archive")
 
 
 Names = Annotated[list[Name], Listed, Field(min_length=1)]

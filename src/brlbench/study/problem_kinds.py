@@ -111,7 +111,7 @@ class Sampled(Model):
     """A family of your own. It can only be a test."""
 
     sampler: Any = Field(description="`file.py:function` or `package.module:function`, from `rng` to one fixed MDP")
-    files: Annotated[list[str], Listed] = Field([], description="other files that its MDPs depend on")
+    files: Annotated[list[str], Listed] = Field([], description="its data files to keep in the archive")
 
     def build(self, sources: Sources) -> Problem:
         if callable(self.sampler):  # nothing tells what it depends on, so it is like no other
