@@ -77,7 +77,7 @@ def test_the_study_of_format_1_keeps_its_keys(tmp_path):
     cells = read_study(restore(archive, tmp_path)[0]).cells
     assert [replace(cell, revision="") for cell in cells] == [replace(cell, revision="") for cell in archive.plan.cells]
     revised = {cell.type for cell, old in zip(cells, archive.plan.cells, strict=True) if cell != old}
-    assert revised == {cell.type for cell in Archive(REVISED).plan.cells}
+    assert revised == {"own.py:Fixed", *(cell.type for cell in Archive(REVISED).plan.cells)}  # its inputs are unknown
     with h5py.File(FORMAT_1) as file:
         assert {cell.pool_key for cell in cells} == set(file["pools"])
         assert {cell.search_key for cell in cells if cell.tuning} == set(file["searches"])

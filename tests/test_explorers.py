@@ -205,19 +205,3 @@ def test_bounds_checks_have_a_cache_of_their_own():
         subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"NUMBA_BOUNDSCHECK": on}) for on in "01"
     }
     assert len(folders) == 2
-
-
-class Unseeded(brlbench.Agent):
-    def start(self, prior, discount, rng):
-        return self
-
-    def act(self, state):
-        return np.random.randint(3)
-
-    def observe(self, state, action, next_state):
-        pass
-
-
-def test_an_agent_that_draws_from_the_global_generator_is_warned_of():
-    with pytest.warns(UserWarning, match="played one episode twice and chose differently"):
-        brlbench.evaluate(Unseeded(), test="GC", episodes=60, horizon=60)

@@ -131,7 +131,7 @@ class Acts:
 
 class Noisy(brlbench.Agent):
     def start(self, prior, discount, rng):
-        return Acts(lambda: os.urandom(1)[0] % 2)
+        return Acts(lambda: os.urandom(1)[0] % int(os.environ.get("SIDES", 2)))
 
 class Late(brlbench.Agent):
     def start(self, prior, discount, rng):
@@ -158,7 +158,7 @@ def test_a_study_refuses_them_too(tmp_path, agent, cause):
         run(tmp_path, agent)
 
 
-def test_an_agent_that_differs_between_fresh_starts_runs_and_is_not_replayed(tmp_path):
+def test_an_agent_that_differs_between_fresh_starts_runs_and_is_not_replayed(tmp_path, monkeypatch):
     results, saved = run(tmp_path, "Noisy"), pieces(tmp_path)
     assert unrepeatable_agents(results) == ["Noisy"]
     assert [different for _, different in replay_samples(results.archive, 3, run_code=True)] == [None]
@@ -166,6 +166,8 @@ def test_an_agent_that_differs_between_fresh_starts_runs_and_is_not_replayed(tmp
         results.replay(results.plan.cells[0].id, 0, Global)
     run(tmp_path, "Noisy")
     assert pieces(tmp_path) == saved
+    monkeypatch.setenv("SIDES", "1")
+    assert not unrepeatable_agents(run(tmp_path, "Noisy"))
 
 
 class Leaks(brlbench.TrainedAgent):

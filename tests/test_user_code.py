@@ -3,10 +3,11 @@
 import sys
 
 import pytest
-from conftest import write_study
+from conftest import compute_here, write_study
 
 import brlbench
 from brlbench import Error
+from brlbench.pipeline.driver.run import Run
 from brlbench.pipeline.restore import restore
 from brlbench.storage.archive import Archive
 from brlbench.study.expand import read_study
@@ -126,12 +127,13 @@ def test_an_edit_between_the_plan_and_the_work_is_refused(tmp_path):
         action_of(cell, tmp_path)
 
 
-def test_code_that_the_key_cannot_foresee_must_be_listed(tmp_path):
+def test_code_that_the_key_cannot_foresee_is_tracked_as_it_runs(tmp_path):
     line = "sys.path.append(str(HERE / 'lib')); from hidden import ACTION"
     files = {"x.py": agent(in_play=line), "lib/hidden.py": "ACTION = 2"}
-    with pytest.raises(Error, match=r"loaded .*hidden.py as it ran.*list it under `files`"):
-        action_of(plan_of(tmp_path, "'x.py:Mine'", files).cells[0], tmp_path)
-    assert action_of(plan_of(tmp_path, "{type: 'x.py:Mine', files: lib/hidden.py}", files).cells[0], tmp_path) == 2
+    compute_here(study := write_study(tmp_path, PAYS_THE_ACTION % "'x.py:Mine'", files), tmp_path)
+    assert not any(Run.of(study, tmp_path).missing().values())
+    (tmp_path / "lib/hidden.py").write_text("ACTION = 1")
+    assert any(Run.of(study, tmp_path).missing().values())
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import shutil
 
-from conftest import command, compute_here, write_study
+from conftest import ROOT, command, compute_here, write_study
 
 from brlbench.pipeline.verify import replay_samples
 from brlbench.storage.archive import Archive
@@ -40,3 +40,8 @@ def test_users_code_is_replayed_from_the_archive_alone_and_only_with_the_flag(tm
     assert "Replays of 1 cells are identical" in command("verify", archive, "--replay", 3, "--run-code", cwd="/").stdout
     monkeypatch.setenv("DRIFT", "1")
     assert [different for _, different in replay_samples(Archive(archive), 3, run_code=True)] == [[0, 29, 59]]
+
+
+def test_an_earlier_releases_code_is_still_replayed():
+    found = replay_samples(Archive(ROOT / "tests/format1.h5"), 1, run_code=True)
+    assert {tuple(different) for cell, different in found if not cell.built_in} == {()}

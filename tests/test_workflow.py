@@ -158,11 +158,10 @@ def test_a_run_that_is_hit_in_every_way_reuses_what_it_saved_and_ends_with_the_s
     assert (tmp_path / "said").read_text().endswith("the same command continues.\n")
     assert kept_all_and_saved_more()
 
-    repeated = 4 - sum(path.name.startswith("0-") for path in saved)  # a cell's first episode is played twice
-    expected = len(starts(tmp_path)) + 4 * 70 - saved_episodes(out) + repeated
+    expected = len(starts(tmp_path)) + 4 * 70 - saved_episodes(out)
     command("run", "study.yaml", "--out", "out", "--cores", 2, cwd=tmp_path)
     assert kept_all_and_saved_more()
-    assert len(starts(tmp_path)) == expected
+    assert expected <= len(starts(tmp_path)) < expected + 40  # a few of each cell are replayed as a check
     calm = compute_here(tmp_path / "study.yaml", tmp_path / "calm")
     pd.testing.assert_frame_equal(numbers(out), numbers(calm), check_exact=True)
 

@@ -22,11 +22,12 @@ from brlbench.pipeline.stages.episodes import EpisodesItem
 from brlbench.pipeline.stages.pool import kept_block
 from brlbench.pipeline.stages.train import judged_setting
 from brlbench.storage.archive import Archive
+from brlbench.storage.records import Episodes
 from brlbench.storage.workspace import Workspace
 from brlbench.study import reads
 from brlbench.study.costs import distinct
 from brlbench.study.loading import code_behind
-from brlbench.study.plan import Plan
+from brlbench.study.plan import Cell, Plan
 
 _REPLAYS = 3  # episodes of each cell
 
@@ -37,24 +38,29 @@ class Audit:
     def __init__(self, plan: Plan, study_folder: Path) -> None:
         self._plan, self._places = plan, (study_folder, Path.cwd())
         self._named: dict[str, set[str]] = {}  # by each key that users' code decides: inputs known before it runs
+        self._cells = {cell.key: cell for cell in plan.all_cells}
+        self._offline = {key for cell in plan.all_cells for key in cell.work_keys - {cell.key, cell.pool_key}}
         for cell in plan.all_cells:
             for code, keys in code_behind(cell, study_folder):
                 parameters = {} if cell.pool_key in keys else cell.parameters
-                names = set(reads.files_named(code.text, parameters, code.home, *self._places))
-                if keys - {cell.key, cell.pool_key}:  # no replay would show a change to the offline step
-                    names.update(reads.variables_named(code.text))
+                names = {*reads.files_named(code.text, parameters, code.home, *self._places)}
+                names.update(reads.variables_named(code.text))
                 for key in keys:
                     self._named.setdefault(key, set()).update(names)
 
     def changed(self, workspace: Workspace) -> dict[str, dict[str, str]]:
         """By key, the inputs that have changed."""
-        found = {key: reads.changed(workspace.inputs(key) or set(), *self._places) for key in self._named}
+        found = {
+            key: self._changed(key, workspace.inputs(key) or set(), workspace.read_episodes) for key in self._named
+        }
         return {key: names for key, names in found.items() if names}
 
     def unfit(self, archive: Archive, workspace: Workspace) -> set[str]:
         """The keys not to take from an archive. What this folder has begun must not mix with work on other inputs."""
         held = {key: inputs for key, inputs in archive.inputs.items() if workspace.inputs(key) is None}
-        return {key for key in self._named if key not in held or reads.changed(held[key], *self._places)}
+        return {
+            key for key in self._named if key not in held or self._changed(key, held[key], partial(_archived, archive))
+        }
 
     def adopt(self, archive: Archive, item: Item, workspace: Workspace) -> None:
         for key in self._named.keys() & {item.key, *item.needs}:
@@ -84,6 +90,14 @@ class Audit:
             workspace.add_inputs(key, {(name, reads.present(name, *self._places)) for name in names})
         return set(stale)
 
+    def _changed(self, key: str, inputs: reads.Inputs, stored: Callable[[Cell], Episodes | None]) -> dict[str, str]:
+        """A variable counts only where no replay can tell whether it matters: many, such as a log's path, do not."""
+        found, cell = reads.changed(inputs, *self._places), self._cells.get(key)
+        files = {name: now for name, now in found.items() if not name.startswith("$")}
+        if found == files or key in self._offline:
+            return found
+        return found if cell and (episodes := stored(cell)) and UNREPEATABLE in episodes.outcomes else files
+
     def _replay(self, workspace: Workspace, cell_ids: list[str]) -> list[bool]:
         """In a process like a job's, since rounding may depend on threads, and the code may crash."""
         if not cell_ids:
@@ -106,6 +120,10 @@ def resting_on(keys: Iterable[str], items: Mapping[str, Item]) -> set[str]:
         if found.intersection(item.needs):
             found.add(key)
     return found
+
+
+def _archived(archive: Archive, cell: Cell) -> Episodes | None:
+    return next((archive.episodes(old) for old in archive.plan.cells if old.key == cell.key), None)
 
 
 def _context(work: Path, study_folder: Path) -> Context:
