@@ -29,7 +29,7 @@ experiments:
       - {type: random, name: random}
       - {type: psrl, name: psrl}
       - {type: optimistic_psrl, name: optimistic_psrl, samples: 10}
-      - {type: ucrl2, name: ucrl2, scale: {tune: [0.01, 0.02, 0.03, 0.05, 0.1, 0.2]}}
+      - {type: ucrl2, name: ucrl2, scale: {tune: [0.003, 0.01, 0.02, 0.03, 0.05, 0.1]}}
       - {type: beb, name: beb, beta: {tune: [1, 3, 10, 30]}}
       - {type: egreedy, name: egreedy, epsilon: {tune: [0, 0.03, 0.1, 0.2]}}
       - {type: egreedy, name: greedy}

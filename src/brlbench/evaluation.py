@@ -103,7 +103,7 @@ def evaluate(
         half_width=plain.half_width,
         adjusted_mean=adjusted.mean,
         adjusted_half_width=adjusted.half_width,
-        offline_seconds=fmean(offline_seconds),
+        offline_seconds=fmean(offline_seconds) + fmean(map(outcomes.setup_seconds, measured)),
         online_seconds=fmean(seed["seconds"].mean() for seed in measured),
         returns=samples["discounted_return"].values,
         adjusted_returns=samples["adjusted_return"].values,

@@ -126,6 +126,8 @@ def _gittins_index(m: CalibratedArms, u: int) -> float:
 class Gittins(Bandit):
     """For one state and Bernoulli rewards: the arm of highest Gittins index."""
 
+    results_revision, same_steps_as = 2, (1,)
+
     discount: Annotated[Probability | None, Field(description="of the index; the study's, unless that is 1")] = None
 
     def _discount(self, brief: Brief) -> float:

@@ -60,6 +60,7 @@ class BuiltIn(CompiledAgent):
     """A built-in agent: fields, the three kernels, and these. Only `build_memory` and `demands` are required."""
 
     results_revision: ClassVar[int] = 1  # raise it when a change alters the agent's results
+    same_steps_as: ClassVar[tuple[int, ...]] = ()  # earlier revisions that differ only in their times
 
     def build_memory(self, brief: Brief, lanes: int) -> Any:
         """In place of `allocate`."""

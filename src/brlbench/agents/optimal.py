@@ -232,6 +232,8 @@ def optimal_score(brief: Brief) -> float:
 class Optimal(BuiltIn):
     """Exactly Bayes-optimal for the study's horizon, where the beliefs can be counted."""
 
+    results_revision, same_steps_as = 2, (1,)
+
     def check_brief(self, brief: Brief) -> None:
         rewards = brief.prior.reward_prior
         if not brief.horizon:

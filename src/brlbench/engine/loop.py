@@ -60,6 +60,7 @@ class Play:
         self.tape = self._blank_tape(setting.horizon, phase)
         with self._blame(self.tape):
             self._player = player_for(agent, setting.brief, self._lanes)
+        self.setup_seconds = self._player.setup_seconds
 
     def advance(self, to: int) -> None:
         with self._blame(self.tape):

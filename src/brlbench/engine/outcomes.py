@@ -18,9 +18,9 @@ from brlbench.engine.setting import Curves, Setting
 from brlbench.engine.tape import discounted_sums, discounted_total
 
 Outcomes: TypeAlias = dict[str, Array]  # the first axis of each is the episode
-TIMINGS = ("seconds", "curve_seconds", "latency")  # the only outcomes that differ between runs
+TIMINGS = ("seconds", "curve_seconds", "latency", "setup_seconds")  # the only outcomes that differ between runs
 UNREPEATABLE = "unrepeatable"  # 1 for episodes of an agent that was seen to differ between two fresh starts
-_OCCASIONAL = ("latency", UNREPEATABLE)
+_OCCASIONAL = ("latency", "setup_seconds", UNREPEATABLE)
 CURVE_MEASURES = {
     "cumulative_reward": "curve_reward",
     "cumulative_regret": "curve_regret",
@@ -75,6 +75,11 @@ def join(parts: Iterable[Outcomes]) -> Outcomes:
     return joined
 
 
+def setup_seconds(outcomes: Outcomes) -> float:
+    """Of tables that serve all episodes. The longest counts, since an agent may keep them from batch to batch."""
+    return float(np.nanmax(outcomes.get("setup_seconds", 0)))
+
+
 def take(outcomes: Outcomes, rows: Array | slice) -> Outcomes:
     return {name: values[rows] for name, values in outcomes.items()}
 
@@ -96,6 +101,8 @@ def _measure_batch(run: Play, best_returns: Array) -> Outcomes:
             outcomes["curve_regret"] = discounted_sums(regrets, setting.discount, points)
     if run.episodes.start == 0:
         outcomes |= _play_first_alone(run)
+    if run.setup_seconds:
+        outcomes["setup_seconds"] = np.full(count, run.setup_seconds)
     outcomes["controls"] = controls(setting, run.mdps, tape)
     if setting.value:
         luck, losses = judge(setting, tape)

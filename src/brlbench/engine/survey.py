@@ -13,6 +13,7 @@ from brlbench.kernels import streams
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.families import DeepSea, Family
 from brlbench.problems.problem import MDPs, Problem
+from brlbench.problems.tables import replace_forbidden
 
 _MOST_MDPS, _MOST_BYTES = 4096, 2**27
 _BYTES_AT_ONCE = 2**23
@@ -63,6 +64,7 @@ def survey(test: Problem, seed: int) -> Survey:
 def _of_belief(test: Distribution) -> Survey:
     totals, rewards = test.counts.sum(axis=2), test.reward_prior
     mean = test.with_own_rewards((test.counts / totals[..., None])[None])
+    replace_forbidden(test.allowed, mean.transitions, mean.rewards)
     shares = [np.zeros(totals.shape) if test.fixed else 1 / (totals + 1)]
     rarest = [mean.transitions[0].min(axis=2, where=test.counts > 0, initial=1)]
     if isinstance(rewards, Bernoulli):
@@ -101,6 +103,11 @@ def _moves(mdps: MDPs, first: int = 0) -> Moves:
 
 def _payable(mdps: MDPs, steps: tuple[Array, ...], mean: Array) -> tuple[Array, Array]:
     """The lowest and highest reward of each (MDP, state, action, successor). Normal noise counts as one deviation."""
-    mdp, x, u, _ = steps
-    noise = mdps.noise[mdp % len(mdps.noise), x, u]
-    return np.where(noise == COIN, 0, mean - noise), np.where(noise == COIN, 1, mean + noise)
+    mdp, x, u, y = steps
+    noise, listed = (table[mdp % len(table), x, u] for table in (mdps.noise, mdps.listed))
+    drawn, spread = np.where(listed[..., 0] == y[:, None], listed[..., 1], mean[:, None]), np.maximum(noise, 0)
+    lowest, highest = (
+        np.column_stack([drawn, mean - spread]).min(axis=1),
+        np.column_stack([drawn, mean + spread]).max(axis=1),
+    )
+    return np.where(noise == COIN, 0, lowest), np.where(noise == COIN, 1, highest)

@@ -10,7 +10,7 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.engine.judged import loss_points
-from brlbench.engine.outcomes import Outcomes
+from brlbench.engine.outcomes import Outcomes, setup_seconds
 from brlbench.engine.precision import is_precise, looks
 from brlbench.engine.samples import by_column, curve_summaries, in_common, samples_over_seeds
 from brlbench.engine.stakes import Stakes
@@ -70,7 +70,7 @@ class Seeds:
         """Of one seed, on average."""
         spent = [training.seconds for training in map(self.archive.training, self.cells) if training]
         spent += [search.tally.seconds.sum() for search in map(self.archive.search, self.cells) if search]
-        return float(np.mean(spent or 0.0))
+        return float(np.mean(spent or 0.0) + np.mean([setup_seconds(each.outcomes) for each in self.stored] or 0.0))
 
     def chosen(self) -> str:
         """JSON. Where the searches disagree, a parameter has a list of their picks."""

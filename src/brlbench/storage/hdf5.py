@@ -36,7 +36,7 @@ _AXES = {
     **dict.fromkeys(["candidates", "pulls", "total", "rounds", "core_seconds", "squares"], ("candidate",)),
     "race": ("pull", "gain and controls"),
     **dict.fromkeys(["step", "mean", "half_width"], ("point",)),
-    **dict.fromkeys(["regret", "latency", "unrepeatable", "ceiling", "pruned"], ("episode",)),
+    **dict.fromkeys(["regret", "latency", "setup_seconds", "unrepeatable", "ceiling", "pruned"], ("episode",)),
     "ceiling_by_beam": ("episode", "beam"),
     "loss_by_step": ("episode", "point"),
     "loss_by_state": ("episode", "state"),

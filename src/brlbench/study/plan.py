@@ -196,7 +196,8 @@ class Plan:
         kind = AgentType(BUILT_IN[cell.type]) if cell.type in BUILT_IN else cell.ceiling
         if (judge := self.judge_of(cell)) and judge.training_key != cell.training_key and not self.is_current(judge):
             return False
-        return bool(kind and cell.revision == f"{self.setting(cell).revision}.{kind.revision}")
+        alike = [kind.revision, *getattr(BUILT_IN.get(cell.type), "same_steps_as", ())] if kind else []
+        return cell.revision in [f"{self.setting(cell).revision}.{revision}" for revision in alike]
 
     def is_replayable(self, cell: Cell) -> bool:
         """The same, with none of a user's code."""

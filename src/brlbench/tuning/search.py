@@ -49,7 +49,9 @@ class Search:
         for batch in split(episodes, min(batch_size(agent, setting), block_size(setting.prior))):
             keys = streams.keys(streams.root(setting.seed, "mdp", phase), batch)
             elapsed = stopwatch()
-            run = Play(agent, setting, batch, setting.prior.draw_mdps(keys), phase)
+            mdps, seconds = setting.prior.draw_mdps(keys), seconds + elapsed()
+            run, elapsed = Play(agent, setting, batch, mdps, phase), stopwatch()
+            seconds += 0 if batch.start else run.setup_seconds  # a candidate needs its tables only once
             run.advance(setting.horizon)
             luck = controls(setting, run.mdps, run.tape) if self.method == "race" else None
             seconds += elapsed()
