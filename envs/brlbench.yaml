@@ -23,4 +23,4 @@ dependencies:
       - cloudpickle>=3.1.3
       - loky>=3.7.0
       - snakemake>=9.27,<10
-      - snakemake-executor-plugin-slurm>=2.8,<3
+      - snakemake-executor-plugin-slurm>=2.8,<2.9

@@ -1,7 +1,9 @@
 #!/bin/bash
 # A private two-node Slurm in a scratch folder, with a network that has only loopback, and its own shared memory.
-# usage (root): SLURM_SCRATCH=DIR slurm_sandbox.sh start | run CMD... | stop-controller | start-controller [-c] | stop
+# usage (root): SLURM_SCRATCH=DIR slurm_sandbox.sh COMMAND
+#   start [accounting] | run CMD... | stop-controller | start-controller [-c] | stop
 # needs: apt-get install --no-install-recommends slurmctld slurmd slurm-client munge iproute2 libpmix-dev
+#   and for accounting, slurmdbd mariadb-server
 set -euo pipefail
 D=${SLURM_SCRATCH:?set SLURM_SCRATCH to a scratch folder}
 export SLURM_CONF=$D/slurm.conf
@@ -14,6 +16,22 @@ end() {
   for _ in $(seq 100); do grep -qs '^State:.[^Z]' "/proc/$p/status" || break; sleep 0.1; done
   rm -f "$D/$1.pid"
 }
+start_accounting() {  # with limits enforced, and a controller that soon forgets a job
+  local db=(--no-defaults --user=root --datadir="$D/db" --pid-file="$D/db.pid" --socket="$D/db.sock")
+  mariadb-install-db "${db[@]}" >"$D/log/db.log" 2>&1
+  ns setsid --fork mariadbd "${db[@]}" --bind-address=127.0.0.1 >>"$D/log/db.log" 2>&1 </dev/null
+  soon mariadb --no-defaults --socket="$D/db.sock" -e "grant all on *.* to slurm@localhost identified by 'slurm'"
+  printf '%s\n' AuthInfo="socket=$D/munge.sock" DbdHost=localhost PidFile="$D/slurmdbd.pid" \
+    LogFile="$D/log/slurmdbd.log" StorageType=accounting_storage/mysql StorageHost=127.0.0.1 Storage{User,Pass}=slurm \
+    > "$D/slurmdbd.conf"
+  chmod 600 "$D/slurmdbd.conf"
+  sed -i 's/^MinJobAge=.*/MinJobAge=2/' "$SLURM_CONF"
+  printf 'AccountingStorage%s\n' Type=accounting_storage/slurmdbd Host=127.0.0.1 Pass="$D/munge.sock" \
+    Enforce=limits,qos TRES=gres/gpu >> "$SLURM_CONF"
+  ns slurmdbd
+  soon ns sacctmgr -i add cluster ci
+}
+soon() { for _ in $(seq 120); do "$@" >/dev/null 2>&1 && return; sleep 0.5; done; "$@"; }
 case $1 in
 start)
   [ ! -e "$D/ns.pid" ] || { echo "already started; stop first" >&2; exit 1; }
@@ -55,7 +73,8 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 ReturnToService=2
 MinJobAge=3600
 KillWait=5
-NodeName=n1 NodeAddr=127.0.0.1 Port=17001 CPUs=4 RealMemory=8000
+GresTypes=gpu
+NodeName=n1 NodeAddr=127.0.0.1 Port=17001 CPUs=4 RealMemory=8000 Gres=gpu:2
 NodeName=n2 NodeAddr=127.0.0.1 Port=17002 CPUs=4 RealMemory=8000
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
@@ -64,9 +83,11 @@ PartitionName=ci Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 PartitionName=urgent Nodes=ALL PriorityTier=10
 PartitionName=short Nodes=ALL MaxTime=1
 CONF
+  echo "NodeName=n1 Name=gpu File=/dev/zero,/dev/full" > "$D/gres.conf"  # any device will do for booking
   rm -f "$D/munge.key"; mungekey -c -k "$D/munge.key"
   ns munged --socket="$D/munge.sock" --key-file="$D/munge.key" --pid-file="$D/munged.pid" \
      --log-file="$D/log/munged.log" --seed-file="$D/munge.seed"
+  [ "${2:-}" != accounting ] || start_accounting
   ns slurmctld -c
   # Open MPI 5 finds a node's ranks by its host name.
   { cat /etc/hosts; echo "127.0.0.1 n1 n2"; } > "$D/hosts"; ns mount --bind "$D/hosts" /etc/hosts
@@ -80,5 +101,5 @@ stop)
   [ -e "$D/ns.pid" ] || exit 0
   ns timeout 10 scancel --me || true
   for _ in $(seq 40); do [ -z "$(ns timeout 5 squeue -h)" ] && break; sleep 0.5; done
-  for f in slurmd-n1 slurmd-n2 slurmctld munged ns; do end $f; done ;;
+  for f in slurmd-n1 slurmd-n2 slurmctld slurmdbd db munged ns; do end $f; done ;;
 esac

@@ -107,7 +107,9 @@ def one_rank(stage):
     def megabytes(wildcards, attempt):
         return int(800 + schedule().jobs[f"{stage}/{wildcards.number}"].bytes / 1e6) * attempt
 
-    return {"mpi": "", "tasks": 1, "cpus_per_task": 1, "runtime": minutes, "mem_mb_per_cpu": megabytes}
+    # Left to themselves, the executor would book `tasks` for each GPU, and Slurm could take GPUs from several nodes.
+    shape = {"mpi": "", "nodes": 1, "tasks": 1, "tasks_per_gpu": 0, "cpus_per_task": 1}
+    return shape | {"runtime": minutes, "mem_mb_per_cpu": megabytes}
 
 
 def one_training():
@@ -129,7 +131,7 @@ def several_ranks(stage):
         return mpi.start_seconds(ranks_asked(wildcards, known), known["attempt"])
 
     ours = {"mpi": lambda wildcards: schedule().launcher, "tasks": tasks, "mpi_start_seconds": start_seconds}
-    theirs = set(ours).intersection(workflow.resource_settings.default_resources or [])
+    theirs = {"nodes", *set(ours).intersection(workflow.resource_settings.default_resources or [])}
     return {name: value for name, value in (one_rank(stage) | ours).items() if name not in theirs}
 
 

@@ -75,6 +75,8 @@ def examine(out: Path, profile: str | None, extra: list[str], say: Say) -> None:
         raise Error(f"Snakemake cannot read these settings:{quoted(words)}") from None
     if options.executor not in (None, "local", "slurm"):
         raise Error(f"only local runs and Slurm can be checked, not the executor '{options.executor}'")
+    if options.executor == "slurm" and isinstance(options.slurm_array_jobs, str):
+        raise Error(verdicts.NO_ARRAYS)
     library, resources = launchers.mpi_library(), _resources_of_a_shard(options)
     say(f"MPI: {library or 'no library was found, so each job will have one rank'}")
     nearest = next(folder for folder in (out, *out.parents) if folder.exists())
@@ -150,11 +152,11 @@ def _examine_cluster(folder: Path, resources: dict[str, str], options: Any, say:
 
 
 def _run_job(folder: Path, resources: dict[str, str], options: Any, ranks: int, say: Say) -> None:
-    name, clusters = f"brlbench-doctor-{uuid.uuid4().hex[:8]}", resources.get("clusters", "").split()
+    jobs = queue.Queue(f"brlbench-doctor-{uuid.uuid4().hex[:8]}", queue.clusters_of(resources))
     words = [f"{option}={resources[key]}" for key, option in _SBATCH_OPTIONS.items() if key in resources]
     settings = {key: getattr(options, f"slurm_{key}") for key in ("qos", "reservation")}
     words += [f"--{key}={value}" for key, value in settings.items() if isinstance(value, str)]
-    words += [f"--job-name={name}", f"--ntasks={ranks}", f"--nodes=1-{ranks}", "--time=5", "--mem-per-cpu=800"]
+    words += [f"--job-name={jobs.name}", f"--ntasks={ranks}", f"--nodes=1-{ranks}", "--time=5", "--mem-per-cpu=800"]
     words += ["--parsable", "--no-requeue", "--export=ALL", "--output=/dev/null", f"--chdir={folder}"]
     try:
         queue.slurm("sbatch", *words, *shlex.split(resources.get("slurm_extra", "")), str(folder / "job.sh"))
@@ -163,24 +165,24 @@ def _run_job(folder: Path, resources: dict[str, str], options: Any, ranks: int, 
     account, partition = (resources.get(f"slurm_{key}", "the default") for key in ("account", "partition"))
     say(f"Slurm: took a job of {ranks} rank{'s' * (ranks > 1)} (account: {account}; partition: {partition})")
     try:
-        _wait_for(name, clusters, say)
+        _wait_for(jobs, say)
     finally:
         with suppress(Error):
-            queue.cancel(name, clusters)
+            jobs.cancel()
 
 
-def _wait_for(name: str, clusters: list[str], say: Say) -> None:
+def _wait_for(jobs: queue.Queue, say: Say) -> None:
     started, told = time.monotonic(), False
-    while statuses := queue.statuses(name, clusters):
-        [(number, (state, reason))], waited = statuses.items(), time.monotonic() - started
-        if state in queue.ENDED:
+    while statuses := jobs.statuses():
+        [(number, status)], waited = statuses.items(), time.monotonic() - started
+        if status.state in queue.ENDED:
             return
-        if state == "PENDING" and verdicts.never_starts(reason):
-            raise Error(verdicts.stuck(number, reason, "doctor"))
+        if verdicts.never_starts(status, waited):
+            raise Error(verdicts.stuck(number, status.reason, "doctor"))
         if waited > _QUEUE_SECONDS:
-            raise Error(f"job {number} is still {state} ({reason}) after {waited / 60:.0f} minutes; try later")
-        if state == "PENDING" and waited > 15 and not told:
-            say(f"Job {number} waits in the queue ({reason}); Ctrl-C cancels it")
+            raise Error(f"job {number} has not ended ({status.cause}) after {waited / 60:.0f} minutes; try later")
+        if status.state == "PENDING" and waited > 15 and not told:
+            say(f"Job {number} waits in the queue ({status.reason}); Ctrl-C cancels it")
             told = True
         time.sleep(min(2 + waited / 20, 15))
 

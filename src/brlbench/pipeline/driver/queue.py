@@ -1,11 +1,14 @@
 """Slurm's own commands: what its queue holds, and emptying it of our jobs."""
 
 import os
+import re
 import shutil
 import subprocess
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,22 +19,31 @@ ENDED = {
     *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "DEADLINE", "OUT_OF_MEMORY"),
     *("PREEMPTED", "NODE_FAIL", "BOOT_FAIL", "SPECIAL_EXIT"),
 }
+_FILTERS = "SQUEUE_", "SCANCEL_", "SINFO_"
 _ANSWER_SECONDS = 60
+_ACCOUNTING_SECONDS = 15
 _LEAVING_SECONDS = 120
 
 
 class Status(NamedTuple):
     state: str
-    reason: str
+    nodes: str = ""
+    partitions: str = ""
+    reason: str = ""
+
+    @property
+    def cause(self) -> str:
+        """Of its not having ended."""
+        return self.reason if self.state == "PENDING" else self.state
 
 
-def slurm(*words: str) -> str:
+def slurm(*words: str, seconds: float = _ANSWER_SECONDS) -> str:
     """What a command prints. A user's SQUEUE_PARTITION and the like would hide jobs from it."""
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SCANCEL_"))}
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(_FILTERS)}
     try:
-        done = subprocess.run(words, capture_output=True, text=True, timeout=_ANSWER_SECONDS, env=environment)
+        done = subprocess.run(words, capture_output=True, text=True, timeout=seconds, env=environment)
     except subprocess.TimeoutExpired:
-        raise Error(f"{words[0]} gave no answer in {_ANSWER_SECONDS} s") from None
+        raise Error(f"{words[0]} gave no answer in {seconds} s") from None
     except FileNotFoundError:
         raise Error(f"there is no {words[0]} command here: is this a Slurm cluster's login node?") from None
     if done.returncode:
@@ -39,16 +51,47 @@ def slurm(*words: str) -> str:
     return done.stdout + done.stderr
 
 
-def statuses(name: str, clusters: Iterable[str] = ()) -> dict[str, Status]:
-    """Of the jobs of one name that Slurm still remembers, by id."""
-    options = ["--all", "--array", "--noheader", "--states=all", "--format=%i|%T|%r", *_selecting(name, clusters)]
-    rows = [line.strip().split("|", 2) for line in slurm("squeue", *options).splitlines()]
-    return {row[0]: Status(*row[1:]) for row in rows if len(row) == 3}
+@dataclass
+class Queue:
+    """The jobs of one name."""
+
+    name: str
+    clusters: set[str] = field(default_factory=set)
+
+    def statuses(self) -> dict[str, Status]:
+        """By number, of those that the controller remembers, which it does for `MinJobAge` after their end."""
+        said = self._ask("squeue", "--all", "--array", "--noheader", "--states=all", "--format=%i|%T|%N|%P|%r")
+        rows = [line.strip().split("|", 4) for line in said.splitlines()]
+        return {row[0]: Status(*row[1:]) for row in rows if len(row) == 5}
+
+    def endings(self, numbers: list[str]) -> dict[str, Status]:
+        """From accounting, which may be absent, slow or behind."""
+        said, options = "", ["--allocations", "--noheader", "--parsable2", "--format=JobID,State,NodeList"]
+        with suppress(Error):
+            if numbers:
+                said = self._ask("sacct", f"--jobs={','.join(numbers)}", *options, seconds=_ACCOUNTING_SECONDS)
+        rows = re.findall(r"^(\d+)\|(\w+).*\|(\S*)", said, re.MULTILINE)  # a state may be "CANCELLED by 1000"
+        return {number: Status(state, nodes) for number, state, nodes in rows if state in ENDED}
+
+    def cancel(self, *numbers: str) -> None:
+        """Those, or all."""
+        self._ask("scancel", "--quiet", *numbers)
+
+    def _ask(self, command: str, *words: str, seconds: float = _ANSWER_SECONDS) -> str:
+        clusters = [f"--clusters={','.join(self.clusters)}"] if self.clusters else []
+        return slurm(command, f"--name={self.name}", *clusters, *words, seconds=seconds)
 
 
-def cancel(name: str, clusters: Iterable[str] = (), *ids: str) -> None:
-    """Those jobs, or all of that name."""
-    slurm("scancel", "--quiet", *_selecting(name, clusters), *ids)
+def clusters_of(resources: Mapping[str, object]) -> set[str]:
+    return {str(resources[name]) for name in ("cluster", "clusters", "slurm_cluster") if resources.get(name)}
+
+
+def failed_among(nodes: str) -> set[str]:
+    """Those of a job's nodes that are out of service; if none is any longer, all."""
+    options = "--all", "--noheader", "--Node", "--states=down,drain,fail,no_respond", "--format=node=%N"
+    with suppress(Error):
+        return set(re.findall(r"^node=(\S+)", slurm("sinfo", f"--nodes={nodes}", *options), re.MULTILINE)) or {nodes}
+    return set()
 
 
 def cancel_leftover_jobs(work_folder: Path) -> None:
@@ -56,17 +99,13 @@ def cancel_leftover_jobs(work_folder: Path) -> None:
     record = work_folder / JOB_NAME
     if not (record.exists() and shutil.which("squeue") and (name := record.read_text().strip())):
         return
-    until = time.monotonic() + _LEAVING_SECONDS
+    jobs, until = Queue(name), time.monotonic() + _LEAVING_SECONDS
     try:
-        cancel(name)
-        while any(status.state not in ENDED for status in statuses(name).values()):
+        jobs.cancel()
+        while any(status.state not in ENDED for status in jobs.statuses().values()):
             if time.monotonic() > until:
                 raise Error(f"they are still in the queue after {_LEAVING_SECONDS} s")
             time.sleep(1)
     except Error as error:  # they could only repeat work: each file is written whole, under the hash of its cause
         warnings.warn(f"jobs of an earlier run, named {name}, may still be running: {error}", stacklevel=1)
     record.unlink()
-
-
-def _selecting(name: str, clusters: Iterable[str]) -> list[str]:
-    return [f"--name={name}", *([f"--clusters={','.join(clusters)}"] if clusters else [])]

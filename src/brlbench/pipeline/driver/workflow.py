@@ -123,7 +123,7 @@ class Driver:
             temporary.write_text(schedule.to_json())
         os.environ[DRIVER] = driver_identity()
         if options.on_cluster and executor_plugin.name == "slurm":
-            from brlbench.pipeline.driver.slurm import take_over
+            from brlbench.pipeline.driver.slurm_plugin import take_over
 
             take_over(executor_plugin, self._folder / self.run_folder)
         self.announce(missing, schedule)
