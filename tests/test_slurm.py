@@ -261,6 +261,12 @@ def test_the_doctor_finds_open_mpis_launcher_and_its_lines_run_a_study(cluster, 
 
 
 @pytest.mark.ci
+def test_mpich_starts_on_two_nodes_whatever_its_memory_held(cluster, tmp_path):
+    said = cluster.run(BIN / "brlbench", "doctor", "--profile", "slurm", env={"MALLOC_PERTURB_": "165"}, cwd=tmp_path)
+    assert "`srun --mpi=pmi2 --kill-on-bad-exit` makes one world, on n1, n2" in said
+
+
+@pytest.mark.ci
 def test_one_setting_does_without_mpi_even_from_inside_a_job(cluster, tmp_path):
     study, out = write_study(tmp_path, STUDY), tmp_path / "é {x}; 'a' $b"
     alone = "--default-resources", "tasks=1", "mpi=no-such-launcher", "gpu=2"

@@ -1,5 +1,6 @@
 """The MPI library that mpi4py finds, and joining its world. Loading it starts nothing."""
 
+import ctypes
 import os
 import time
 from typing import Any
@@ -12,6 +13,7 @@ START_CURES = (
     "set `tasks: 1` under `default-resources` in the profile, or use `--cores 1` on one machine"
 )
 _LINGER_SECONDS = 1  # before an abort: for rank 0 to save, and for the launcher to forward what was printed
+_M_PERTURB = -6  # of mallopt(3), which then fills new memory with the complement of a byte
 
 
 def start_seconds(ranks: int, attempt: int) -> int:
@@ -51,7 +53,11 @@ class Ranks:
         if self.size == 1:
             return
         mpi = load_mpi()
+        # MPICH 5.0 sends uninitialised memory with its address, and Slurm's PMI-2 hangs unless that packs small.
+        mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
+        mallopt(_M_PERTURB, 0xFF)
         mpi.Init_thread(mpi.THREAD_FUNNELED)
+        mallopt(_M_PERTURB, 0)
         if mpi.COMM_WORLD.size != self.size:
             raise Error(
                 f"the launcher was to start one MPI world of {self.size} ranks, but this one has "
