@@ -4,10 +4,13 @@ from functools import cache
 
 import numpy as np
 import pytest
+import yaml
 
 import brlbench
 from brlbench import Distribution
 from brlbench.agents import EGreedy, Random
+from brlbench.agents.base import Brief
+from brlbench.agents.optimal import optimal_score
 from brlbench.engine.outcomes import measure, take
 from brlbench.engine.pool import draw_block
 from brlbench.engine.precision import is_precise
@@ -24,7 +27,7 @@ GC = brlbench.distribution("GC")
 
 
 def lock(noise=0):
-    """Action 0 moves on and action 1 falls back, and the end pays 1000. Each step also pays `noise` on a coin's toss."""
+    """Action 0 moves on and action 1 falls back, and the end pays 1000. Half of all steps also pay `noise`."""
     moves, rewards = np.zeros((2, 13, 2, 13))
     moves[range(13), 0, np.roll(range(13), -1)] = moves[:, 1, 0] = 1
     rewards[12, 0, 0] = 1000
@@ -130,24 +133,56 @@ def test_the_value_of_one_known_mdp_keeps_no_width():
 
 @pytest.mark.parametrize("search", ["halving", "race"])
 def test_a_study_allows_for_a_prize_that_nothing_in_it_met(archive_of, search):
-    results = brlbench.load(
-        archive_of(f"""
-        {{tests: rare, episodes: 100, horizon: 5, curves: {{points: 1, tests: 0}}, tuning: {{pulls: 200, search: {search}}},
-          agents: [random, {{type: egreedy, epsilon: {{tune: [0, 1]}}}}], optimum: {{scenarios: 4, samples: 1000, exact: false}},
-          distributions: {{rare: {{counts: {np.tile([1, 1e-7], (2, 2, 1)).tolist()}, rewards: [0, 1000]}}}}}}
-    """)
-    )
+    study = {
+        "tests": "rare",
+        "distributions": {"rare": {"counts": np.tile([1, 1e-7], (2, 2, 1)).tolist(), "rewards": [0, 1000]}},
+        "agents": ["random", {"type": "egreedy", "epsilon": {"tune": [0, 1]}}],
+        "tuning": {"pulls": 200, "search": search},
+        "curves": {"points": 1, "tests": 0},
+    }
+    results = brlbench.load(archive_of(yaml.safe_dump(study | {"episodes": 100, "horizon": 5})))
     summary, candidates = results.summary, results.candidates(results.summary["cell"][1])
     assert not summary["mean"].any()
     widths = [
         *summary[["half_width", "adjusted_half_width", "total_reward_half_width", "optimal_value_half_width"]].min(),
         *results.comparisons["half_width"],
         *results.curves.query("measure == 'cumulative_reward'")["half_width"],
-        *results.optimum.query("kind == 'floor'")["half_width"],
         *candidates["half_width"],
         candidates["behind_half_width"][1],
     ]
     assert min(widths) > 1000 / 100
+
+
+def test_the_floor_and_the_ceiling_of_a_family_allow_for_a_rich_mdp_that_was_not_played(archive_of):
+    study = """
+        {tests: mine, priors: any, agents: random, episodes: 100, horizon: 5, optimum: {episodes: 100},
+         distributions: {mine: {sampler: "mine.py:draw"},
+                         any: {from: flat, rewards: {normal: {mean: 0, sd: 1, noise: 1}}}}}
+    """
+    sampler = """
+        import brlbench
+        def draw(rng):
+            return brlbench.Distribution(probabilities=[[[1], [1]]], rewards=[1000 * (rng.random() < 0.001)])
+    """
+    limits = brlbench.load(archive_of(study, {"mine.py": sampler})).optimum
+    assert limits["kind"].tolist() == ["floor", "proven"] and not limits["value"].any()
+    assert (limits["half_width"] > (0.95 ** np.arange(5)).sum()).all()
+
+
+def test_a_relaxation_that_met_no_rare_mdp_stays_above_the_optimum(archive_of):
+    counts = np.tile([1, 1e-7], (2, 2, 1))
+    study = {
+        "tests": "rare",
+        "distributions": {"rare": {"counts": counts.tolist(), "rewards": [0, 1000]}},
+        "optimum": {"scenarios": 100, "samples": 2000, "exact": False},
+    }
+    limits = brlbench.load(
+        archive_of(yaml.safe_dump(study | {"agents": "random", "episodes": 4, "horizon": 5}))
+    ).optimum
+    ceiling = limits.set_index("kind").loc["proven"]
+    assert ceiling["value"] + ceiling["half_width"] > optimal_score(
+        Brief(Distribution(counts, [0, 1000]), 0.95, 5, None)
+    )
 
 
 def test_evaluate_allows_for_it_too():

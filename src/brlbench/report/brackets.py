@@ -1,7 +1,7 @@
 """Where each test's Bayes-optimal score lies, from the yardsticks of `optimum`. docs/optimum.md has the methods."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -95,7 +95,7 @@ def _bracket(archive: Archive, cells: list[Cell]) -> Bracket:
         if cell.type == "random":
             random = _score([stored.outcomes], archive.plan.stakes(cell))
         elif isinstance(cell.ceiling, Relaxation):
-            limit, by_beam = _relaxed(cell.ceiling, stored.outcomes)
+            limit, by_beam = _relaxed(cell.ceiling, stored.outcomes, _known(archive, cells, len(stored)))
             found.append(limit)
         elif cell.ceiling:
             found += _solved(cell, stored.outcomes["ceiling"], archive.plan.stakes(cell))
@@ -128,6 +128,13 @@ def _score(seeds: list[Outcomes], stakes: Stakes) -> Estimate:
     return samples_over_seeds(seeds, stakes)["adjusted_return"].estimate()
 
 
+def _known(archive: Archive, cells: list[Cell], most: int) -> Sample:
+    """The values of the first MDPs with the MDP known. They are empty until the run has some."""
+    cell = next(cell for cell in cells if cell.type == "known_mdp")
+    values = stored.outcomes["ceiling"][:most] if (stored := archive.episodes(cell)) else np.empty(0)
+    return Sample(values, stake=stake_in(archive.plan.stakes(cell), "optimal_value"))
+
+
 def _solved(cell: Cell, values: np.ndarray, stakes: Stakes) -> list[Limit]:
     if cell.type == "exact":
         return [Limit(EXACT, float(values[0]), 0.0, "dynamic programming over beliefs")]
@@ -139,12 +146,17 @@ def _solved(cell: Cell, values: np.ndarray, stakes: Stakes) -> list[Limit]:
     return [Limit(PROVEN, *mean, f"the optimal value with the MDP known, on {len(values):,} MDPs")]
 
 
-def _relaxed(relaxation: Relaxation, outcomes: Outcomes) -> tuple[Limit, dict[int, Estimate]]:
+def _relaxed(relaxation: Relaxation, outcomes: Outcomes, known: Sample) -> tuple[Limit, dict[int, Estimate]]:
     """One search that pruned is enough to lose the proof."""
-    value, pruned = Sample(outcomes["ceiling"]).estimate(), outcomes["pruned"]
+
+    def mean(values: np.ndarray) -> Estimate:
+        """A relaxation takes the luck out of its MDPs, so their own values tell whether a rare one was missed."""
+        return (replace(known, values=values, plain=known.values) if len(known.values) else Sample(values)).estimate()
+
+    value, pruned = mean(outcomes["ceiling"]), outcomes["pruned"]
     method = f"an information relaxation on {len(pruned):,} scenarios"
     if not pruned.any():
         return Limit(PROVEN, *value, f"{method}, each searched in full"), {}
-    by_beam = [Sample(values).estimate() for values in outcomes["ceiling_by_beam"].T]
+    by_beam = map(mean, outcomes["ceiling_by_beam"].T)
     method += f", {pruned.sum():,} of them pruned to a beam of {relaxation.beam:,}, so not a bound"
     return Limit(ESTIMATE, *value, method), dict(zip(relaxation.beams, by_beam, strict=True))

@@ -61,7 +61,7 @@ class Cell:
     yardstick: bool = False  # whether it is one of those, which `optimum` adds
     judge: str | None = None  # the `training_key` of the learned value that judges its episodes
     # Since format 3
-    stakes: Stakes | None = None  # what its intervals allow for
+    stakes: Stakes | None = field(default=None, compare=False)  # what its intervals allow for; follows from the rest
 
     @property
     def sure_episodes(self) -> int:
