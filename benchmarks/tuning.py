@@ -6,7 +6,7 @@ from functools import cache
 
 import brlbench
 from brlbench.agents import BOLT
-from brlbench.engine.setting import Procedure, Tuning
+from brlbench.engine.procedure import Procedure, Tuning
 from brlbench.tuning.search import Search
 
 GC, CLOSE = brlbench.distribution("GC"), 0.15

@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from brlbench import cli, limits
-from brlbench.agents.ranges import Range
+from brlbench.contract.ranges import Range
 from brlbench.problems.domains import DOMAINS, RELATIVE_PRIORS, distribution
 from brlbench.study.agent_types import BUILT_IN
 from brlbench.study.model import SECTIONS, AgentEntry, Experiment

@@ -10,7 +10,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import brlbench
+from brlbench.pipeline import stages
+from brlbench.pipeline.context import Context
 from brlbench.pipeline.driver.run import Run
+from brlbench.pipeline.workers import Workers
+from brlbench.storage.archive import write_archive
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -52,9 +56,19 @@ def wait_for(condition, seconds=300, every=0.05):
         time.sleep(every)
 
 
-def compute_here(study, out):
+def context_of(run):
+    return Context(run.plan, run.workspace, run.study_folder, run.unit_seconds())
+
+
+def compute_here(study, out, workers=Workers):
     """A study's work in this process, without Snakemake or a report."""
-    Run.of(study, out).compute_here(out / "results.h5")
+    run = Run.of(study, out)
+    try:
+        run.begin(say=lambda _: None)
+        stages.compute_whole(workers(context_of(run)))
+        write_archive(out / "results.h5", run.plan, run.workspace)
+    finally:
+        run.end()
     return out / "results.h5"
 
 

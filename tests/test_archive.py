@@ -1,6 +1,5 @@
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -17,11 +16,13 @@ from brlbench.engine.pool import draw_block
 from brlbench.pipeline.restore import restore, write_new
 from brlbench.pipeline.verify import replay_samples
 from brlbench.storage.archive import Archive
+from brlbench.storage.flat import flattened
 from brlbench.study.expand import read_study
 
 FORMAT_1 = Path(__file__).parent / "format1.h5"  # as released: never write it again
 FORMAT_2 = Path(__file__).parent / "format2.h5"  # likewise
 WITH_OPTIMUM = Path(__file__).parent / "format2_optimum.h5"  # likewise
+NEW = {"revision": "", "stakes": None}
 REVISED = Path(__file__).parent / "revised.h5"  # the agents whose revision has risen since
 pytestmark = pytest.mark.filterwarnings("ignore:with fewer")
 
@@ -51,7 +52,7 @@ def test_format_2_opens_whole():
     assert results.summary["complete"].tolist() == [True] * 13
     assert (len(results.episodes), len(results.comparisons), len(results.seeds)) == (14 * 20, 18, 2)
     assert results.summary["regret"].gt(0).all() and "cumulative_regret" in set(results.curves["measure"])
-    [trained] = [cell for cell in results.plan.cells if not cell.built_in]
+    [trained] = [cell for cell in results.plan.cells if not cell.spec.built_in]
     assert results.archive.training(trained).arrays["arm"].tolist() == [1]
 
 
@@ -60,7 +61,7 @@ def test_an_archive_with_an_optimum_opens_whole_and_keeps_its_keys(tmp_path):
     assert not results.archive.damage()
     assert results.optimum["kind"].tolist() == ["floor", "proven", "estimate", "floor", "exact", "proven"]
     assert results.summary["gap_kind"].tolist() == ["estimate", "exact"] and results.losses["mean"].max() > 0
-    assert read_study(restore(results.archive, tmp_path)[0]).all_cells == results.plan.all_cells
+    assert read_study(restore(results.archive, tmp_path)[0]).all_work == results.plan.all_work
 
 
 def test_archived_weights_mean_what_they_did():
@@ -75,12 +76,19 @@ def test_archived_weights_mean_what_they_did():
 def test_the_study_of_format_1_keeps_its_keys(tmp_path):
     archive = Archive(FORMAT_1)
     cells = read_study(restore(archive, tmp_path)[0]).cells
-    assert [replace(cell, revision="") for cell in cells] == [replace(cell, revision="") for cell in archive.plan.cells]
-    revised = {cell.type for cell, old in zip(cells, archive.plan.cells, strict=True) if cell != old}
-    assert revised == {"own.py:Fixed", *(cell.type for cell in Archive(REVISED).plan.cells)}  # its inputs are unknown
+    assert [flattened(cell) | NEW for cell in cells] == [flattened(cell) | NEW for cell in archive.plan.cells]
+    revised = {
+        cell.spec.type
+        for cell, old in zip(cells, archive.plan.cells, strict=True)
+        if cell.spec != old.spec and cell.spec.built_in
+    }
+    assert revised == {
+        "own.py:Fixed",
+        *(cell.spec.type for cell in Archive(REVISED).plan.cells),
+    }  # its inputs are unknown
     with h5py.File(FORMAT_1) as file:
-        assert {cell.pool_key for cell in cells} == set(file["pools"])
-        assert {cell.search_key for cell in cells if cell.tuning} == set(file["searches"])
+        assert {cell.pool.key for cell in cells} == set(file["pools"])
+        assert {cell.search_key for cell in cells if cell.offline.tuning} == set(file["searches"])
     assert cells[0].key == "random-3d256eb5180d2e7c"  # as release 1 named its pieces
 
 
@@ -91,7 +99,7 @@ def test_every_kind_of_problem_comes_back_from_an_archive_and_replays(archive_of
          distributions: {sea: {deep_sea: 3}, unknown: {from: flat, rewards: {normal: {}}}}}
     """)
     archive, results = Archive(path), brlbench.load(path)
-    assert archive.attributes["format_version"] == 2
+    assert archive.attributes["format_version"] == 3
     assert all(problem.digest == digest for digest, problem in archive.plan.distributions.items())
     assert [different for _, different in replay_samples(archive, 2)] == [[]] * 8
     steps = results.replay(results.summary["cell"][7], 1).steps
@@ -110,7 +118,7 @@ def test_an_archive_opens_while_h5py_has_it_open():
         (REVISED, 7, "controls optimal_value"),
         pytest.param(
             FORMAT_2,
-            12,
+            11,
             "controls optimal_value regret curve_regret discounted_return total_reward",
             marks=pytest.mark.ci,
         ),
@@ -191,7 +199,7 @@ def test_replays_are_compared_and_no_archived_code_runs(archive_of, tmp_path):
     assert not trace.exists()
 
     archive = Archive(path)
-    archive.plan.cells[0].parameters["period"] = 1
+    archive.plan.cells[0].spec.parameters["period"] = 1
     assert next(replay_samples(archive, 9))[1]
 
 

@@ -10,7 +10,8 @@ import brlbench
 from brlbench import Error
 from brlbench.engine.outcomes import TIMINGS, join, measure
 from brlbench.engine.pool import draw_block
-from brlbench.engine.setting import Curves, Procedure
+from brlbench.engine.procedure import Procedure
+from brlbench.engine.setting import Curves
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:with fewer")
 

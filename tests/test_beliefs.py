@@ -13,7 +13,7 @@ from brlbench import Distribution, Error
 from brlbench.agents import BOSS, PSRL, Bonus, QLearning
 from brlbench.engine.outcomes import measure
 from brlbench.engine.pool import draw_block
-from brlbench.engine.setting import Procedure
+from brlbench.engine.procedure import Procedure
 from brlbench.kernels.streams import keys, root
 from brlbench.problems.domains import derive, distribution, prior_for
 from brlbench.problems.families import DeepSea, Family

@@ -9,15 +9,16 @@ import yaml
 import brlbench
 from brlbench import Distribution
 from brlbench.agents import EGreedy, Random
-from brlbench.agents.base import Brief
 from brlbench.agents.optimal import optimal_score
 from brlbench.engine.outcomes import measure, take
 from brlbench.engine.pool import draw_block
 from brlbench.engine.precision import is_precise
+from brlbench.engine.procedure import Procedure
 from brlbench.engine.samples import curve_summaries, samples_of
-from brlbench.engine.setting import Curves, Procedure
+from brlbench.engine.setting import Curves
 from brlbench.engine.stakes import stake_in, stakes_of
 from brlbench.problems.domains import prior_for
+from brlbench.protocol import Protocol
 from brlbench.stats.intervals import half_width
 from brlbench.stats.paired import paired_test
 
@@ -180,9 +181,7 @@ def test_a_relaxation_that_met_no_rare_mdp_stays_above_the_optimum(archive_of):
         archive_of(yaml.safe_dump(study | {"agents": "random", "episodes": 4, "horizon": 5}))
     ).optimum
     ceiling = limits.set_index("kind").loc["proven"]
-    assert ceiling["value"] + ceiling["half_width"] > optimal_score(
-        Brief(Distribution(counts, [0, 1000]), 0.95, 5, None)
-    )
+    assert ceiling["value"] + ceiling["half_width"] > optimal_score(Distribution(counts, [0, 1000]), Protocol(0.95, 5))
 
 
 def test_evaluate_allows_for_it_too():
@@ -194,7 +193,7 @@ def test_a_familys_horizon_suits_the_richest_mdp_that_is_played():
     family = arms(lambda rng: [[rng.lognormal(0, 3), 0]])
     setting = Procedure(episodes=6144).setting(family, ANY_ARMS)
     richest = max(draw_block(setting, number).mdps.rewards.max() for number in range(6))
-    assert 0.95 * 0.001 < 0.95**setting.horizon * richest / 0.05 <= 0.001
+    assert 0.95 * 0.001 < 0.95**setting.protocol.horizon * richest / 0.05 <= 0.001
 
 
 def test_a_familys_optimal_values_keep_to_a_short_horizon():

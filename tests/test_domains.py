@@ -5,7 +5,7 @@ from gymnasium.utils.env_checker import check_env
 import brlbench
 from brlbench import Distribution, Error
 from brlbench.agents import Random
-from brlbench.engine.setting import Procedure
+from brlbench.engine.procedure import Procedure
 from brlbench.problems.domains import DOMAINS, prior_for
 from brlbench.problems.files import parse_dat
 from brlbench.problems.maze import Maze
@@ -41,7 +41,7 @@ def test_fixed_mdps_have_their_known_values(name, states, value):
 
 
 def test_the_chains_run_for_238_steps():
-    assert Procedure().horizon_for(brlbench.distribution("gc")) == 238
+    assert Procedure().protocol_for(brlbench.distribution("gc")).horizon == 238
 
 
 @pytest.mark.parametrize("counts", [[1, 5, 0, 2.5], [0.3, 0.02, 0, 0.5], [40, 1e-3, 0, 7]])

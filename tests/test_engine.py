@@ -9,7 +9,9 @@ from brlbench.agents import BAMCP, BEB, BFS3, BOLT, BOSS, OPPS, PSRL, EGreedy, F
 from brlbench.engine.loop import Play
 from brlbench.engine.outcomes import measure
 from brlbench.engine.pool import draw_block
-from brlbench.engine.setting import Curves, Setting, Tuning
+from brlbench.engine.procedure import Tuning
+from brlbench.engine.setting import Curves, Setting
+from brlbench.protocol import Protocol
 from brlbench.tuning.search import Search
 from brlbench.tuning.tally import Tally
 
@@ -36,7 +38,7 @@ class StickyLearner:
 
 def run(agent, episodes, curves=None, test=GC):
     prior = brlbench.Distribution(np.ones(test.counts.shape), test.rewards)
-    return measure(agent, Setting(test, prior, 1, 0.95, 50, curves), episodes, draw_block)
+    return measure(agent, Setting(test, prior, 1, Protocol(0.95, 50), curves), episodes, draw_block)
 
 
 AGENTS = [Random(), Formula(formula="Qself"), BOLT(eta=1), BAMCP(simulations=5), BOSS(), Sticky()]
@@ -66,7 +68,7 @@ def test_models_are_counted_for_the_learner_alone():
 
 
 def test_frozen_tests_are_off_the_agents_clock():
-    setting = Setting(GC, GC, 1, 0.95, 50)
+    setting = Setting(GC, GC, 1, Protocol(0.95, 50))
     episode = Play(PSRL(), setting, range(1), draw_block(setting, 0).mdps.part(slice(1)))
     episode.advance(10)
     before = episode.seconds
@@ -84,7 +86,7 @@ def test_agents_that_choose_alike_share_their_luck():
 
 def test_start_probabilities_and_undiscounted_optimal_values():
     islands = brlbench.Distribution(probabilities=np.eye(2)[:, None], rewards=[1, 3], start=[0.25, 0.75])
-    outcomes = measure(Random(), Setting(islands, islands, 1, 1, 10), range(4000), draw_block)
+    outcomes = measure(Random(), Setting(islands, islands, 1, Protocol(1, 10)), range(4000), draw_block)
     assert outcomes["discounted_return"].tolist() == outcomes["optimal_value"].tolist()
     assert outcomes["discounted_return"].mean() == pytest.approx(25, abs=0.6)
 
@@ -99,7 +101,7 @@ def test_tuning_finds_the_best_candidate(search):
 
 
 def test_ucb1_with_pulls_computed_ahead_is_plain_ucb1():
-    search = Search(OPPS(max_length=2), Setting(GC, GC, 1, 0.95, 238), Tuning(pulls=3000, search="ucb1"))
+    search = Search(OPPS(max_length=2), Setting(GC, GC, 1, Protocol(0.95, 238)), Tuning(pulls=3000, search="ucb1"))
     rewards = np.array([search.pull(i, range(600), f"ucb1 {i}")[0] for i in range(12)])
     pulls, total = np.ones(12, int), rewards[:, 0].copy()
     for n in range(12, 3000):
@@ -112,7 +114,7 @@ def test_ucb1_with_pulls_computed_ahead_is_plain_ucb1():
 @pytest.mark.parametrize("method", ["halving", "ucb1", "race"])
 @pytest.mark.parametrize("stop", [1, 12, 17])
 def test_a_search_resumes_from_its_tally(method, stop):
-    search = Search(OPPS(max_length=2), Setting(GC, GC, 1, 0.95, 50), Tuning(pulls=3000, search=method))
+    search = Search(OPPS(max_length=2), Setting(GC, GC, 1, Protocol(0.95, 50)), Tuning(pulls=3000, search=method))
 
     def pull_all(tasks):
         return (search.pull(*task) for task in tasks)

@@ -6,7 +6,7 @@ from gymnasium.wrappers.vector import RecordEpisodeStatistics
 import brlbench
 from brlbench import Error
 from brlbench.engine.pool import draw_block
-from brlbench.engine.setting import Procedure
+from brlbench.engine.procedure import Procedure
 
 LANES = 20_000
 ALWAYS_0 = np.zeros(LANES, int)

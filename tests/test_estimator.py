@@ -11,6 +11,7 @@ from brlbench.engine.pool import draw_block
 from brlbench.engine.samples import samples_of
 from brlbench.engine.setting import Setting
 from brlbench.problems.domains import distribution, prior_for
+from brlbench.protocol import Protocol
 from brlbench.report.comparisons import compare
 from brlbench.stats.adjustment import adjust, adjusted_sample, slope_variance
 from brlbench.stats.intervals import Sample, half_width
@@ -21,7 +22,9 @@ SKEWED, PRIZES = np.array([[[0.698, 0.3, 0.002], [0.298, 0.7, 0.002]]] * 3), [0,
 
 
 def outcomes(agent, test, prior, episodes, horizon=60, discount=0.95):
-    return measure(agent, Setting(test, prior_for(prior, test), 3, discount, horizon), range(episodes), draw_block)
+    return measure(
+        agent, Setting(test, prior_for(prior, test), 3, Protocol(discount, horizon)), range(episodes), draw_block
+    )
 
 
 def studies_of(run, episodes):
@@ -147,10 +150,13 @@ def test_slope_variance_is_the_jackknife_of_the_slopes(count):
 )
 def test_thirty_equal_agents_rarely_differ(studies, episodes):
     """The same agent, on the same MDPs, with 30 different random streams."""
-    pool = cache(lambda number: draw_block(Setting(GC, GC, 0, 0.95, 60), number))
+    pool = cache(lambda number: draw_block(Setting(GC, GC, 0, Protocol(0.95, 60)), number))
     runs = [
         measure(
-            Formula(formula="Qmean"), Setting(GC, GC, seed, 0.95, 60), range(studies * episodes), lambda _, n: pool(n)
+            Formula(formula="Qmean"),
+            Setting(GC, GC, seed, Protocol(0.95, 60)),
+            range(studies * episodes),
+            lambda _, n: pool(n),
         )
         for seed in range(30)
     ]

@@ -191,18 +191,11 @@ def test_an_agent_that_does_not_suit_says_why(agent, test, prior, message):
         brlbench.evaluate(agent, test=test, prior=prior, discount=1, horizon=10)
 
 
-def test_a_subclass_has_compiled_code_of_its_own():
-    class NoLearning(EGreedy):
-        observe = staticmethod(Random.observe)
+def test_a_built_in_agent_cannot_be_subclassed():
+    with pytest.raises(Error, match="EGreedy cannot be subclassed"):
 
-    class Restarted(EGreedy):
-        def start(self, prior, discount, rng):
-            return Random().start(prior, discount, rng)
-
-    scores = [
-        brlbench.evaluate(agent(), test="GC", episodes=100).adjusted_mean for agent in (NoLearning, Restarted, EGreedy)
-    ]
-    assert max(scores[:2]) < 34 < 39 < scores[2]
+        class NoLearning(EGreedy):
+            observe = staticmethod(Random.observe)
 
 
 def test_bounds_checks_have_a_cache_of_their_own():

@@ -35,10 +35,11 @@ class _Follower:
         self.act, self.observe = policy, lambda *step: None
 
 
-def test_compare_gives_the_numbers_of_a_study(archive_of, tmp_path, capsys):
+def test_compare_gives_the_numbers_of_a_study(archive_of, tmp_path, capsys, monkeypatch):
     agents = [Random(), EGreedy(epsilon={"tune": [0, 1]})]
+    monkeypatch.setattr("brlbench.pipeline.driver.progress._SECONDS_BETWEEN_LINES", 0)
     results = brlbench.compare(agents, test=["GC", "GDL"], episodes=60, seed=3, tuning={"pulls": 100})
-    assert "100% done" in capsys.readouterr().err
+    assert "% done" in capsys.readouterr().err
     text = """
         {name: comparison, tests: [GC, GDL], episodes: 60, seed: 3, tuning: {pulls: 100},
          agents: [random, {type: egreedy, epsilon: {tune: [0, 1]}}]}"""

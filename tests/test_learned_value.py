@@ -9,15 +9,17 @@ from plain import mean_q, random_problem
 import brlbench
 from brlbench import Distribution, Error
 from brlbench.agents import BOLT, EGreedy, LearnedValue, Random
-from brlbench.agents.learned.network import first_weights, fit, fitting
-from brlbench.agents.learned.value import input_count
 from brlbench.agents.optimal import optimal_score
-from brlbench.agents.trained import Training, train, with_training
+from brlbench.contract.trained import Training, train, with_training
 from brlbench.engine.judged import verdicts
 from brlbench.engine.loop import Play
 from brlbench.engine.outcomes import measure
 from brlbench.engine.pool import draw_block, select
-from brlbench.engine.setting import Procedure, Setting
+from brlbench.engine.procedure import Procedure
+from brlbench.engine.setting import Setting
+from brlbench.learned.network import first_weights, fit, fitting
+from brlbench.learned.value import input_count
+from brlbench.protocol import Protocol
 from brlbench.stats.adjustment import adjusted_sample
 from brlbench.stats.intervals import half_width
 
@@ -51,17 +53,17 @@ def test_the_gradient_matches_finite_differences():
 
 def test_losses_and_luck_match_a_plain_look_ahead():
     test, discount = random_problem(3, 3, 2), 0.8
-    setting = Setting(test, test, 1, discount, 40, value=untrained(test))
+    setting = Setting(test, test, 1, Protocol(discount, 40), value=untrained(test))
     run = Play(Random(), setting, range(1), select(draw_block(setting, 0), test, range(1)).mdps)
     run.advance(40)
-    judged, counts, tape = verdicts(setting, run.tape, 40), test.counts.copy(), run.tape
+    judged, counts, env = verdicts(setting, run.env, 40), test.counts.copy(), run.env
 
     def worth_after(*step):
         after = counts.copy()
         after[step] += 1
         return test.rewards[step] + discount * mean_q(after, test.rewards, discount)[step[2]].max()
 
-    for t, (x, u, y) in enumerate(zip(tape.states[0], tape.actions[0], tape.successors[0], strict=True)):
+    for t, (x, u, y) in enumerate(zip(env.states[0], env.actions[0], env.successors[0], strict=True)):
         q = [np.average([worth_after(x, v, z) for z in range(3)], weights=counts[x, v]) for v in range(2)]
         assert judged.loss[0, t] == pytest.approx(max(q) - q[u], abs=1e-4)
         assert judged.luck[0, t] == pytest.approx(worth_after(x, u, y) - q[u], abs=1e-6)
@@ -85,7 +87,7 @@ KINDS = {
 def test_luck_has_mean_zero_under_any_value_and_any_prior(kind):
     test = KINDS[kind]()
     prior = Distribution(np.ones(test.rewards.shape), test.reward_prior, test.start)
-    setting = Setting(test, prior, 1, 0.9, 9, reset_every=4, value=untrained(test, wildness=1))
+    setting = Setting(test, prior, 1, Protocol(0.9, 9, 4), value=untrained(test, wildness=1))
     luck = measure(Random() if kind in ("normal", "certain") else EGreedy(), setting, range(20_000), draw_block)
     luck = luck["controls"][:, -1]
     assert abs(luck.mean()) < 1.7 * half_width(luck) and luck.std() > 0.1
@@ -94,7 +96,7 @@ def test_luck_has_mean_zero_under_any_value_and_any_prior(kind):
 @pytest.fixture(scope="module")
 def on_gc():
     setting = Procedure().setting(GC, GC)
-    return replace(setting, value=train(LearnedValue(samples=400_000), setting.brief, 1))
+    return replace(setting, value=train(LearnedValue(samples=400_000), setting.prior, setting.protocol, 1))
 
 
 @pytest.mark.parametrize(("agent", "times"), [(BOLT(eta=1), 3), (EGreedy(), 3), (Random(), 1)], ids=str)
@@ -123,15 +125,17 @@ def test_the_agent_beats_greedy_and_loses_nothing_against_its_own_value(on_gc):
 def test_the_agent_is_nearly_optimal_on_a_bandit_with_a_horizon():
     bandit = brlbench.distribution("bandit2")
     setting = Procedure(discount=1, horizon=25).setting(bandit, bandit)
-    setting = replace(setting, value=train(LearnedValue(samples=300_000), setting.brief, 1))
+    setting = replace(setting, value=train(LearnedValue(samples=300_000), setting.prior, setting.protocol, 1))
     outcomes = measure(with_training(LearnedValue(), setting.value), setting, range(2000), draw_block)
     score = adjusted_sample(outcomes["discounted_return"], outcomes["controls"]).estimate()
-    assert -2 * score.half_width < optimal_score(setting.brief) - score.mean < 0.05  # greedy is short by 0.2
+    assert (
+        -2 * score.half_width < optimal_score(setting.prior, setting.protocol) - score.mean < 0.05
+    )  # greedy is short by 0.2
 
 
 def test_training_repeats_itself(on_gc):
     first, again, other = (
-        train(LearnedValue(samples=20_000), on_gc.brief, seed).arrays["weights"] for seed in (1, 1, 2)
+        train(LearnedValue(samples=20_000), on_gc.prior, on_gc.protocol, seed).arrays["weights"] for seed in (1, 1, 2)
     )
     assert np.array_equal(first, again) and not np.array_equal(first, other)
 

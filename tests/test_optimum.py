@@ -16,18 +16,19 @@ from test_learned_value import GC, untrained
 import brlbench
 from brlbench import Distribution, Error, plots
 from brlbench.agents import LearnedValue
-from brlbench.agents.learned.lookahead import lookahead
-from brlbench.agents.learned.value import worth
 from brlbench.agents.optimal import optimal_score
-from brlbench.agents.trained import Training, train, with_training
+from brlbench.contract.trained import Training, train, with_training
 from brlbench.engine.outcomes import measure
 from brlbench.engine.pool import draw_block, select
 from brlbench.engine.samples import samples_of
 from brlbench.engine.setting import Setting
 from brlbench.kernels.jit import entry
+from brlbench.learned.lookahead import lookahead
+from brlbench.learned.value import worth
 from brlbench.optimum import relaxation
 from brlbench.optimum.ceilings import KnownMDP, Relaxation
 from brlbench.pipeline.verify import replay_samples
+from brlbench.protocol import Protocol
 from brlbench.report.brackets import Bracket, Limit
 from brlbench.stats.intervals import Estimate, Sample
 from brlbench.storage.archive import Archive
@@ -43,9 +44,12 @@ def test_the_floor_the_exact_value_and_the_proven_ceilings_are_in_order(seed):
     problem = random_problem(seed, 2 + seed % 2, 2)
     start = np.full(problem.states, 1 / problem.states) if seed % 3 == 0 else 0
     test = Distribution(problem.counts, problem.rewards, start)
-    setting = Setting(test, test, seed, (0.9, 1)[seed % 4 // 2], 6, reset_every=4 if seed % 5 == 0 else None)
-    exact, pool, above = optimal_score(setting.brief), cache(draw_block), []
-    for value in train(LearnedValue(samples=50_000), setting.brief, seed), untrained(test, wildness=1):
+    setting = Setting(test, test, seed, Protocol((0.9, 1)[seed % 4 // 2], 6, 4 * (seed % 5 == 0)))
+    exact, pool, above = optimal_score(setting.prior, setting.protocol), cache(draw_block), []
+    for value in (
+        train(LearnedValue(samples=50_000), setting.prior, setting.protocol, seed),
+        untrained(test, wildness=1),
+    ):
         judged = replace(setting, value=value)
         played = measure(with_training(LearnedValue(), value), judged, range(1000), pool)
         relaxed = Relaxation(beam=64).measure(judged, range(200), pool)
@@ -75,15 +79,17 @@ def test_with_the_exact_value_the_ceiling_is_exact_in_every_scenario(monkeypatch
             first = np.average([1 + values[a + 1, b, c, d], values[a, b + 1, c, d]], weights=[a + 1, b + 1])
             second = np.average([1 + values[a, b, c + 1, d], values[a, b, c, d + 1]], weights=[c + 1, d + 1])
             values[a, b, c, d] = max(first, second)
-    monkeypatch.setattr(relaxation, "_try_actions", entry(relaxation._try_actions, cached=False))
-    setting = Setting(BANDIT, BANDIT, 1, 1, 10)
+    monkeypatch.setattr(relaxation, "_try_actions", entry(relaxation._try_actions.function, cached=False))
+    setting = Setting(BANDIT, BANDIT, 1, Protocol(1, 10))
     mdps = select(draw_block(setting, 0), BANDIT, range(50)).mdps
-    gains, pruned = relaxation.best_paths(lookahead(setting.brief, Table(values)), setting, mdps, range(50), 64)
+    gains, pruned = relaxation.best_paths(
+        lookahead(setting.prior, setting.protocol, Table(values)), setting, mdps, range(50), 64
+    )
     assert gains == pytest.approx(6.0217857143, abs=1e-9, rel=0) and not pruned.any()
 
 
 def test_a_scenario_owes_nothing_to_its_batch_and_a_full_search_finds_the_most():
-    setting = Setting(GC, GC, 1, 0.95, 6, value=untrained(GC, wildness=0.1))
+    setting = Setting(GC, GC, 1, Protocol(0.95, 6), value=untrained(GC, wildness=0.1))
     full, narrow = (Relaxation(beam=beam).measure(setting, range(8), draw_block) for beam in (1024, 4))
     assert narrow["pruned"].all() and not full["pruned"].any()
     assert (narrow["ceiling"] <= full["ceiling"] + 1e-9).all() and narrow["ceiling"].sum() < full["ceiling"].sum()
@@ -148,7 +154,7 @@ def test_the_value_changes_no_return_and_is_trained_once_on_other_mdps(results, 
     assert "gap" not in plain.summary and plain.optimum.empty and plain.losses.empty
     plan = results.plan
     assert plan.cells[2].training_key == plan.cells[2].judge == plan.cells[5].judge != plan.cells[5].training_key
-    assert not {cell.pool_key for cell in plan.cells} & {cell.pool_key for cell in plan.yardsticks}
+    assert not {cell.pool.key for cell in plan.cells} & {cell.pool.key for cell in plan.optimum_work}
 
 
 def test_a_replay_shows_the_losses_that_the_report_sums(results):
@@ -161,8 +167,8 @@ def test_a_replay_shows_the_losses_that_the_report_sums(results):
     assert losses.sum()["state"] == pytest.approx(losses.last()["step"]) == pytest.approx(stored.mean())
 
 
-def test_yardsticks_are_verified_too(results):
-    assert [different for _, different in replay_samples(results.archive, 2)] == [[]] * len(results.plan.all_cells)
+def test_baselines_and_ceilings_are_verified_too(results):
+    assert [different for _, different in replay_samples(results.archive, 2)] == [[]] * len(results.plan.all_work)
 
 
 @pytest.mark.parametrize("panel", ["scale", "step", "state"])
@@ -209,7 +215,7 @@ def test_a_noisy_ceiling_does_not_win_by_erring_low():
 
 @pytest.mark.parametrize(("word", "is_on"), [("true", True), ("Yes", True), ("{}", True), ("off", False)])
 def test_the_key_is_a_switch_in_any_spelling(tmp_path, word, is_on):
-    assert bool(read_study(write_study(tmp_path, f"tests: GC\nagents: random\noptimum: {word}")).yardsticks) == is_on
+    assert bool(read_study(write_study(tmp_path, f"tests: GC\nagents: random\noptimum: {word}")).optimum_work) == is_on
 
 
 @pytest.mark.parametrize(

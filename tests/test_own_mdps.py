@@ -290,7 +290,7 @@ def test_a_family_whose_rewards_vary_needs_a_prior_that_learns_them(tmp_path):
          distributions: {coins: {sampler: 'mine.py:draw'}, learns: {from: flat, rewards: {normal: {}}}}}
     """
     files = {"mine.py": SAMPLER.replace("[0, 1]", "[0, p]"), "knob.py": "HIGH = 1"}
-    assert read_study(write_study(tmp_path, study % "learns", files)).cells[0].has_regret
+    assert read_study(write_study(tmp_path, study % "learns", files)).cells[0].scoring.has_regret
     with pytest.raises(Error, match=r"line 2: .*rewards differ.*give the prior normal `rewards`"):
         read_study(write_study(tmp_path, study % "flat", files))
 

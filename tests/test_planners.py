@@ -9,7 +9,7 @@ from scipy import stats
 
 import brlbench
 from brlbench.agents import BAMCP, BFS3
-from brlbench.agents.contract import Demands
+from brlbench.contract.hooks import Demands
 
 
 def gamble(scale):
@@ -156,7 +156,7 @@ def test_rollouts_are_epsilon_greedy_with_even_ties(epsilon):
     rewards = []
     for _ in range(20):
         learner.act(0)
-        rewards += (learner._memory.rollouts.tape[1:2000] >> 32).astype(np.uint32).view(np.float32).tolist()
+        rewards += (learner._memory.rollouts.env[1:2000] >> 32).astype(np.uint32).view(np.float32).tolist()
     expected = epsilon / 3 + (1 - epsilon) * np.array([0, 0.5, 0.5])
     np.testing.assert_allclose([np.mean(np.array(rewards) == r) for r in (-1, 0, 4)], expected, atol=0.01)
 

@@ -18,7 +18,7 @@ from gymnasium.spaces import Discrete
 
 import brlbench
 from brlbench import Distribution, Error
-from brlbench.engine.setting import Procedure
+from brlbench.engine.procedure import Procedure
 from brlbench.problems import edge_list
 from brlbench.study.expand import read_study
 
@@ -157,8 +157,8 @@ def test_a_random_lake_is_seeded_and_another_random_environment_is_refused(monke
 
 def test_the_tightest_time_limit_caps_the_default_horizon():
     limited = wrappers.TimeLimit(lake(max_episode_steps=3), 50)
-    assert Procedure().horizon_for(brlbench.distribution(limited)) == 3
-    assert Procedure().horizon_for(brlbench.distribution(lambda rng: brlbench.distribution(limited))) == 3
+    assert Procedure().protocol_for(brlbench.distribution(limited)).horizon == 3
+    assert Procedure().protocol_for(brlbench.distribution(lambda rng: brlbench.distribution(limited))).horizon == 3
 
 
 def test_a_time_limit_in_a_study(tmp_path):
@@ -169,7 +169,7 @@ def test_a_time_limit_in_a_study(tmp_path):
                               lakes: {{sampler: "mine.py:draw"}}}}}}
         """
         sampler = "import brlbench\ndef draw(rng): return brlbench.distribution({'gymnasium': 'FrozenLake-v1'})"
-        return read_study(write_study(tmp_path, study, {"mine.py": sampler})).cells[0].horizon
+        return read_study(write_study(tmp_path, study, {"mine.py": sampler})).cells[0].protocol.horizon
 
     assert horizon() == horizon(test="like") == horizon(test="lakes") == horizon("horizon: 100,") == 100
     assert horizon("reset_every: 100,") == horizon(entry="terminal: restart") == 194

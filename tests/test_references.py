@@ -9,11 +9,11 @@ from ruamel.yaml import YAML
 
 import brlbench
 from brlbench.agents import BY_TYPE
-from brlbench.agents.contract import with_defaults
+from brlbench.contract.hooks import with_defaults
 from brlbench.engine.outcomes import join, measure
 from brlbench.engine.pool import draw_block
+from brlbench.engine.procedure import Procedure
 from brlbench.engine.samples import samples_of
-from brlbench.engine.setting import Procedure
 from brlbench.problems.domains import derive, prior_for
 
 FILES = [Path(__file__).parent / name for name in ("independent.csv", "problems.csv")]
@@ -45,8 +45,8 @@ def setting_of(row):
 def test_scores_agree(row):
     """To agree, ours must be as narrow as the reference, or as 0.5% of it, and within twice the joint width."""
     parameters, setting = YAML(typ="safe").load(row["agent"]), setting_of(row)
-    agent = with_defaults(BY_TYPE[parameters.pop("type")](**parameters), setting.brief)
-    is_score = row["measure"] == "return" or (row["measure"] == "total_reward" and setting.discount == 1)
+    agent = with_defaults(BY_TYPE[parameters.pop("type")](**parameters), setting.prior, setting.protocol)
+    is_score = row["measure"] == "return" or (row["measure"] == "total_reward" and setting.protocol.discount == 1)
     value, width = float(row["value"]), float(row["half_width"])
     parts, episodes, ours = [], range(0), None
     while not ours or ours.half_width > max(width, 0.005 * value):

@@ -433,15 +433,15 @@ def test_the_best_possible_score_has_its_interval(paper, with_curves):
 def test_a_budget_is_judged_on_an_episode_played_alone(paper, monkeypatch, latency, within):
     def with_times(cell, read=paper.archive.episodes):
         episodes = read(cell)
-        episodes.outcomes["seconds"][:] = 0.3 * cell.horizon
+        episodes.outcomes["seconds"][:] = 0.3 * cell.protocol.horizon
         episodes.outcomes.pop("latency", None)
-        if latency and cell.type == "bamcp":
-            episodes.outcomes["latency"] = np.where(np.arange(60) < 2, latency * cell.horizon, np.nan)
+        if latency and cell.spec.type == "bamcp":
+            episodes.outcomes["latency"] = np.where(np.arange(60) < 2, latency * cell.protocol.horizon, np.nan)
         return episodes
 
     monkeypatch.setattr(paper.archive, "episodes", with_times)
     for cell in paper.plan.cells:
-        cell.budgets["online_per_decision"] = 1
+        cell.scoring.budgets["online_per_decision"] = 1
     assert paper.summary["within_budget"].tolist() == [True, True, True, within, within] * 2
     assert column(first_table(paper), "Decision")["BAMCP"] == duration(latency or 0.3)
     assert ("flatters BAMCP and Shallow" in printed(paper)) == (latency is None)

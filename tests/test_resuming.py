@@ -7,12 +7,11 @@ from itertools import pairwise
 
 import pandas as pd
 import pytest
-from conftest import ROOT, command, compute_here, numbers, pieces, write_study
+from conftest import ROOT, command, compute_here, context_of, numbers, pieces, write_study
 
 import brlbench
 from brlbench import shipped
 from brlbench.pipeline import stages
-from brlbench.pipeline.crew import Crew
 from brlbench.pipeline.driver.progress import Progress
 from brlbench.pipeline.driver.run import Run
 from brlbench.pipeline.driver.workflow import Driver, Options
@@ -20,6 +19,7 @@ from brlbench.pipeline.items import Price
 from brlbench.pipeline.notes import Kind, Note, Notes
 from brlbench.pipeline.packing import pack
 from brlbench.pipeline.schedule import SCHEDULE, Schedule
+from brlbench.pipeline.workers import Workers
 
 pytestmark = pytest.mark.filterwarnings("ignore:with fewer")
 
@@ -112,15 +112,16 @@ def test_a_work_folder_left_by_release_1_resumes(tmp_path):
 
 
 def test_tasks_that_end_in_any_order_make_one_piece(archive_of, tmp_path):
-    class Shuffling(Crew):
+    class Shuffling(Workers):
         def as_finished(self, task, arguments):
             finished = list(super().as_finished(task, arguments))
             yield from [*finished[1::2], None, *finished[::-1][(len(finished) + 1) % 2 :: 2]]
 
-    run = Run.of(write_study(tmp_path, STUDY), tmp_path)
-    context = run.context()
-    context.unit_seconds = dict.fromkeys(context.unit_seconds, 0.2)  # so that a task has five episodes at most
-    run.compute_here(tmp_path / "results.h5", lambda _: Shuffling(context))
+    def shuffling(context):
+        context.unit_seconds = dict.fromkeys(context.unit_seconds, 0.2)  # so that a task has five episodes at most
+        return Shuffling(context)
+
+    compute_here(write_study(tmp_path, STUDY), tmp_path, shuffling)
     assert [path.name for path in pieces(tmp_path)] == ["0-70.h5"] * 2
     assert returns(tmp_path) == returns(archive_of(STUDY))
 
@@ -138,14 +139,14 @@ def test_an_item_sees_what_is_missing_only_after_those_that_it_needs(tmp_path):
         def missing(self, workspace, units):
             return [] if "1" in done else [units]
 
-        def compute(self, crew, units):
+        def compute(self, workers, units):
             done.append(self.key)
 
     items = {str(number): Round(number) for number in range(3)}
     jobs = pack(items, dict.fromkeys(items, Price(1)), 600)
     assert [job.needs for job in jobs.values()] == [[], ["rounds/0"], ["rounds/1"]]
-    crew = Crew(Run.of(write_study(tmp_path, STUDY), tmp_path).context())
-    stages.compute(crew, [(item, range(1)) for item in items.values()])
+    workers = Workers(context_of(Run.of(write_study(tmp_path, STUDY), tmp_path)))
+    stages.compute(workers, [(item, range(1)) for item in items.values()])
     assert done == ["0", "1"]
 
 
@@ -202,11 +203,9 @@ def test_notes_outlast_a_file_system_that_fails(tmp_path):
     assert [note.text for note in notes.read()] == ["once"]
 
 
-def test_the_work_of_an_agents_older_revision_is_done_again_with_a_message(tmp_path, monkeypatch):
-    study, said = write_study(tmp_path, "{tests: GC, episodes: 4, horizon: 5, agents: [random, egreedy]}"), []
+def test_the_work_of_an_agents_older_revision_is_done_again(tmp_path, monkeypatch):
+    study = write_study(tmp_path, "{tests: GC, episodes: 4, horizon: 5, agents: [random, egreedy]}")
     compute_here(study, tmp_path)
-    monkeypatch.setattr(brlbench.agents.Random, "results_revision", 2)
-    (run := Run.of(study, tmp_path)).begin(said.append)
+    monkeypatch.setattr(brlbench.agents.Random, "results_revision", 2, raising=False)
+    run = Run.of(study, tmp_path)
     assert [bool(run.missing()[cell.key]) for cell in run.plan.cells] == [True, False]
-    run.end()
-    assert len(said) == 1 and "revised random" in said[0]

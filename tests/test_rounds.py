@@ -6,12 +6,14 @@ import pytest
 import brlbench
 from brlbench import Distribution, Error
 from brlbench.agents import BAMCP, BFS3, BOLT, PSRL, UCRL2, EGreedy, QLearning, Random
-from brlbench.agents.contract import with_defaults
+from brlbench.contract.hooks import with_defaults
 from brlbench.engine.loop import Play
 from brlbench.engine.outcomes import measure
 from brlbench.engine.pool import draw_block
-from brlbench.engine.setting import Curves, Procedure
+from brlbench.engine.procedure import Procedure
+from brlbench.engine.setting import Curves
 from brlbench.problems.domains import prior_for
+from brlbench.protocol import Protocol
 from brlbench.tuning.search import Search
 
 GC = brlbench.distribution("GC")
@@ -20,17 +22,17 @@ NOISY = Distribution(np.ones((3, 2, 3)), {"normal": {}}, start=[0.2, 0.3, 0.5])
 
 def play(agent, setting, episodes=3):
     run = Play(agent, setting, range(episodes), draw_block(setting, 0).mdps.part(slice(episodes)))
-    run.advance(setting.horizon)
+    run.advance(setting.protocol.horizon)
     return run
 
 
 def optimal_q(transitions, rewards, start, setting):
     """[step, state, action], over the whole episode."""
     later, tables = np.zeros(len(start)), []
-    for t in reversed(range(setting.horizon)):
-        if setting.reset_every and (t + 1) % setting.reset_every == 0:
+    for t in reversed(range(setting.protocol.horizon)):
+        if setting.protocol.reset_every and (t + 1) % setting.protocol.reset_every == 0:
             later = np.full(len(start), start @ later)
-        tables.append((transitions * (rewards + setting.discount * later)).sum(axis=2))
+        tables.append((transitions * (rewards + setting.protocol.discount * later)).sum(axis=2))
         later = tables[-1].max(axis=1)
     return np.array(tables[::-1])
 
@@ -48,13 +50,13 @@ def optimal_q(transitions, rewards, start, setting):
 def test_regret_and_the_optimal_value_match_backward_induction(test, protocol):
     setting = Procedure(measure="regret", **protocol).setting(test, prior_for("flat", test), Curves(points=4, tests=0))
     run, outcomes = play(Random(), setting), measure(Random(), setting, range(3), draw_block)
-    steps = np.arange(setting.horizon)
-    for i, (states, actions) in enumerate(zip(run.tape.states, run.tape.actions, strict=True)):
+    steps = np.arange(setting.protocol.horizon)
+    for i, (states, actions) in enumerate(zip(run.env.states, run.env.actions, strict=True)):
         mdp = run.mdps.part(slice(i, i + 1))
         q = optimal_q(mdp.transitions[0], mdp.rewards[0], mdp.start[0], setting)[steps, states]
-        regret = np.cumsum(setting.discount**steps * (q.max(axis=1) - q[steps, actions]))
+        regret = np.cumsum(setting.protocol.discount**steps * (q.max(axis=1) - q[steps, actions]))
         np.testing.assert_allclose(
-            outcomes["curve_regret"][i], regret[-(-np.arange(1, 5) * setting.horizon // 4) - 1], atol=1e-8
+            outcomes["curve_regret"][i], regret[-(-np.arange(1, 5) * setting.protocol.horizon // 4) - 1], atol=1e-8
         )
         assert (outcomes["regret"][i], outcomes["optimal_value"][i]) == pytest.approx((regret[-1], q[0].max()))
 
@@ -104,7 +106,7 @@ def test_a_learner_gets_what_it_names_and_never_sees_the_jump():
 def test_reward_noise_has_its_law_and_is_shared_by_agents():
     still = Distribution(probabilities=np.ones((1, 2, 1)), rewards={"normal": {"mean": [[0, 5]], "sd": 0, "noise": 2}})
     setting = Procedure(horizon=20_000).setting(still, prior_for("flat", still))
-    always, sometimes = (play(agent, setting, 1).tape for agent in (Recorder(), Random()))
+    always, sometimes = (play(agent, setting, 1).env for agent in (Recorder(), Random()))
     assert (always.paid.mean(), always.paid.std()) == pytest.approx((5, 2), abs=0.05)
     shared = sometimes.paid[sometimes.actions == 1]
     assert shared.tolist() == always.paid[0, : len(shared)].tolist()
@@ -113,10 +115,10 @@ def test_reward_noise_has_its_law_and_is_shared_by_agents():
 @pytest.mark.parametrize("eta", [None, 1.5])
 def test_mean_model_agents_plan_for_the_steps_left(eta):
     setting = Procedure(discount=1, horizon=43, reset_every=5).setting(NOISY, NOISY)
-    tape = play(EGreedy() if eta is None else BOLT(eta=eta), setting, 1).tape
+    env = play(EGreedy() if eta is None else BOLT(eta=eta), setting, 1).env
     counts, paid = NOISY.counts.copy(), np.zeros((3, 2))
     for t, (x, u, y, r) in enumerate(
-        zip(tape.states[0], tape.actions[0], tape.successors[0], tape.paid[0], strict=True)
+        zip(env.states[0], env.actions[0], env.successors[0], env.rewards[0], strict=True)
     ):
         q, totals = np.zeros((3, 2)), counts.sum(axis=2)
         for _ in range(min(5 - t % 5, 43 - t)):
@@ -137,12 +139,11 @@ def test_planners_invest_only_while_there_is_time(agent):
     )
     prior = Distribution(1e6 * test.counts, {"normal": {"mean": test.rewards[..., 0], "sd": 1e-6, "noise": 1e-6}})
     setting = Procedure(discount=1, horizon=61, reset_every=2).setting(test, prior)
-    assert play(agent, setting, 1).tape.actions[0, -3::2].tolist() == [1, 0]
+    assert play(agent, setting, 1).env.actions[0, -3::2].tolist() == [1, 0]
 
 
 def test_the_period_is_the_round_unless_it_is_given():
-    brief = Procedure(reset_every=7).setting(GC, GC).brief
-    assert [with_defaults(agent, brief).period for agent in (PSRL(), PSRL(period=10))] == [7, 10]
+    assert [with_defaults(agent, GC, Protocol(reset_every=7)).period for agent in (PSRL(), PSRL(period=10))] == [7, 10]
 
 
 @pytest.mark.parametrize(("name", "epsilon"), [("score", 0), ("total_reward", 0.2), ("regret", 0)])

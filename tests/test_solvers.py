@@ -4,11 +4,14 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from conftest import write_study
 
 import brlbench
 from brlbench import Distribution, Error
 from brlbench.agents import BAMCP, BFS3, BOLT, PSRL, EGreedy, Random
-from brlbench.engine.setting import Procedure
+from brlbench.engine.procedure import Procedure
+from brlbench.storage.flat import flattened, unflattened
+from brlbench.study.expand import read_study
 
 GC = brlbench.distribution("GC")
 
@@ -81,12 +84,15 @@ def test_tiny_rewards_get_a_real_horizon():
     )
     assert tiny.mean == pytest.approx(1e-6 * plain.mean, rel=0.002)
     with pytest.warns(UserWarning, match="cut short"):
-        Procedure(accuracy=0.001).horizon_for(Distribution(GC.counts, GC.rewards * 1e-6))
+        Procedure(accuracy=0.001).protocol_for(Distribution(GC.counts, GC.rewards * 1e-6))
 
 
-def test_only_what_release_1_solved_wrongly_has_a_new_revision():
-    def revision(test):
-        return Procedure().setting(test, Distribution(np.ones(test.rewards.shape), test.rewards)).revision
-
-    assert [revision(brlbench.distribution(name)) for name in ("GC", "Grid", "GDL", "maze6", "flags56")] == [1] * 5
-    assert revision(Distribution(GC.counts, [2, 0, -1e9, 0, 10])) == 2
+def test_work_of_release_1_is_reused_unless_its_rewards_were_lopsided(tmp_path):
+    text = (
+        "{tests: [GC, Grid, maze6, trap], priors: flat, agents: egreedy, horizon: 9,"
+        " distributions: {trap: {from: GC, rewards: [2, 0, -1e9, 0, 10]}}}"
+    )
+    plan = read_study(write_study(tmp_path, text))
+    archived = [unflattened(flattened(cell) | {"revision": "1.1"}) for cell in plan.cells]  # as format1.h5 has them
+    assert [old.key == cell.key for old, cell in zip(archived, plan.cells, strict=True)] == [True, True, True, False]
+    assert [plan.is_replayable(old) for old in archived] == [True, True, True, False]

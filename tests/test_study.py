@@ -132,7 +132,7 @@ def test_grids_names_and_experiments(read):
           - {name: first}
           - {name: second, tests: U, agents: {type: opps, max_length: 2, tuning: {search: ucb1}}, tuning: {pulls: 7}}
     """)
-    assert [(cell.experiment, cell.agent, cell.episodes, cell.tuning) for cell in plan.cells] == [
+    assert [(cell.experiment, cell.agent, cell.episodes, cell.offline.tuning) for cell in plan.cells] == [
         ("first", "bamcp(simulations=10)", 500, None),
         ("first", "bamcp(simulations=100)", 500, None),
         ("first", "café 1(depth=1)", 1000, {"pulls": 2000, "search": "halving"}),
@@ -158,7 +158,9 @@ def test_a_study_has_its_own_distributions(read, tmp_path):
         """,
         {"data/gdl.DAT": as_dat(gdl), "maze.txt": "S....\n.....\n.....\n.....\n....G\n"},
     )
-    assert [cell.test_digest for cell in plan.cells[:6:2]] == [gdl.digest] * 2 + [brlbench.distribution("grid5").digest]
+    assert [cell.pool.test_digest for cell in plan.cells[:6:2]] == [gdl.digest] * 2 + [
+        brlbench.distribution("grid5").digest
+    ]
     assert [cell.prior for cell in plan.cells[:2]] == ["blurred(scale=1)", "blurred(scale=10)"]
     assert (plan.setting(plan.cells[-1]).prior.counts == np.full((2, 1, 2), 10.5)).all()
 
@@ -190,7 +192,7 @@ def test_a_search_is_keyed_by_its_measure_and_a_pool_by_its_resets(read):
     study = "{tests: GC, agents: {type: egreedy, epsilon: {tune: [0, 1]}}, %s}"
     cells = [read(study % keys).cells[0] for keys in ("seed: 1", "measure: total_reward", "reset_every: 5")]
     assert len({cell.search_key for cell in cells}) == 3
-    assert cells[0].pool_key == cells[1].pool_key != cells[2].pool_key
+    assert cells[0].pool.key == cells[1].pool.key != cells[2].pool.key
 
 
 def test_a_studys_own_names_win_over_built_in_ones_and_tests_bring_their_rounds(read):
@@ -208,7 +210,11 @@ def test_a_studys_own_names_win_over_built_in_ones_and_tests_bring_their_rounds(
     assert river.test.digest == brlbench.distribution("GC").digest
     assert (river.prior.counts == 1).all() and (river.prior.rewards == 2).all()
     assert (sea.test.states, arms.test.actions) == (16, 7)
-    assert [(cell.reset_every, cell.parameters["period"]) for cell in plan.cells[:3]] == [(None, 10), (4, 4), (10, 10)]
+    assert [(cell.protocol.reset_every, cell.spec.parameters["period"]) for cell in plan.cells[:3]] == [
+        (None, 10),
+        (4, 4),
+        (10, 10),
+    ]
 
 
 def mutations(text, words):

@@ -7,8 +7,10 @@ from matplotlib.figure import Figure
 import brlbench
 from brlbench import plots
 from brlbench.agents import BOLT, OPPS, EGreedy
-from brlbench.agents.base import parameters_of
-from brlbench.engine.setting import Setting, Tuning
+from brlbench.contract.agent import parameters_of
+from brlbench.engine.procedure import Tuning
+from brlbench.engine.setting import Setting
+from brlbench.protocol import Protocol
 from brlbench.report.caveats import caveats
 from brlbench.report.published import published_scores
 from brlbench.storage.records import SearchRecord
@@ -76,7 +78,9 @@ def test_bad_ranges_are_named(parameters, message):
 
 @pytest.mark.parametrize("method", ["race", "halving", "ucb1"])
 def test_intervals_are_those_of_the_pulls_and_survive_storage(method):
-    search = Search(EGreedy(epsilon={"tune": [0, 1]}), Setting(GC, GC, 1, 0.95, 60), Tuning(pulls=600, search=method))
+    search = Search(
+        EGreedy(epsilon={"tune": [0, 1]}), Setting(GC, GC, 1, Protocol(0.95, 60)), Tuning(pulls=600, search=method)
+    )
     tally = SearchRecord.from_arrays(SearchRecord(search.choices, search.run(), True).to_arrays()).tally
     pulled, _ = search.pull(0, range(tally.pulls[0]), "ucb1 0" if method == "ucb1" else method)
     if method == "race":
@@ -104,7 +108,7 @@ def test_a_study_races_as_evaluate_does_and_reports_its_doubts(archive_of):
     text = "{tests: GC, episodes: 60, agents: [{type: egreedy, epsilon: {tune: {low: 0.5, high: 1}}}]}"
     results = brlbench.load(archive_of(text))
     [cell] = results.plan.cells
-    assert cell.tuning == {"pulls": 5000, "search": "race"}
+    assert cell.offline.tuning == {"pulls": 5000, "search": "race"}
     with pytest.warns(UserWarning) as caught:
         score = brlbench.evaluate(EGreedy(epsilon=between(0.5, 1)), test="GC", episodes=60)
     assert any("at the edge" in str(warning.message) for warning in caught)

@@ -44,4 +44,4 @@ def test_users_code_is_replayed_from_the_archive_alone_and_only_with_the_flag(tm
 
 def test_an_earlier_releases_code_is_still_replayed():
     found = replay_samples(Archive(ROOT / "tests/format1.h5"), 1, run_code=True)
-    assert {tuple(different) for cell, different in found if not cell.built_in} == {()}
+    assert {tuple(different) for cell, different in found if not cell.spec.built_in} == {()}

@@ -60,21 +60,21 @@ REHEARSAL = """
 import pathlib
 import numpy as np
 from numba.core import event
-from brlbench.engine.tape import discounted_total
-from brlbench.pipeline import rehearsal, stages
-from brlbench.pipeline.crew import Crew
+from brlbench.engine.environment import discounted_total
+from brlbench.pipeline import warm_up, stages
+from brlbench.pipeline.workers import Workers
 from brlbench.pipeline.driver.run import Run
 
 run = Run.of(pathlib.Path("study.yaml"), pathlib.Path("out"))
 run.begin(print)
-crew = Crew(run.context())
-crew.size = 2
-rehearsal.rehearse(crew, run.items)
+workers = Workers(run.context())
+workers.size = 2
+warm_up.warm_up(workers, run.items)
 assert not any(run.workspace.pieces(cell) for cell in run.plan.cells)
 
-discounted_total(np.zeros((1, 1)), 1)  # too small to rehearse
+discounted_total(np.zeros((1, 1)), 1)  # too small to warm_up
 with event.install_recorder("numba:compiler_lock") as recorder:
-    stages.compute_whole(crew)
+    stages.compute_whole(workers)
 assert not recorder.buffer
 """
 

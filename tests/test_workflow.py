@@ -293,7 +293,7 @@ def test_a_host_workflow_follows_a_changing_study_and_looking_at_it_changes_noth
     assert contents(out) == before
 
 
-def test_a_worker_loads_neither_pandas_nor_matplotlib_and_its_minder_not_even_numpy():
+def test_a_worker_loads_neither_pandas_nor_matplotlib_and_its_watchdog_not_even_numpy():
     code = """
 import sys, brlbench.pipeline.worker.__main__, brlbench.pipeline.schedule
 assert "numpy" not in sys.modules

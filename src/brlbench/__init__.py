@@ -3,15 +3,14 @@
 from importlib import import_module
 from typing import Any
 
-from brlbench import offline
-
 # Exported lazily, so that a shard loads neither pandas nor matplotlib.
 _HOMES = {
-    "Agent": "agents.base",
-    "CompiledAgent": "agents.contract",
+    "Agent": "contract.agent",
+    "CompiledAgent": "agents.compiled",
     "Distribution": "problems.distribution",
     "Error": "errors",
-    "TrainedAgent": "agents.trained",
+    "Protocol": "protocol",
+    "TrainedAgent": "contract.trained",
     "compare": "pipeline.from_python",
     "distribution": "study.problems",
     "environment": "vector",
@@ -22,7 +21,6 @@ _HOMES = {
     "solve": "problems.solve",
 }
 __all__ = list(_HOMES)
-offline.step = lambda *arguments: import_module("brlbench.tuning.search").after_default_search(*arguments)
 
 
 def __getattr__(name: str) -> Any:

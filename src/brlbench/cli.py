@@ -5,9 +5,8 @@ import shlex
 import signal
 import sys
 import warnings
-from itertools import groupby
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich import box
@@ -85,15 +84,20 @@ def plan(study: Study, out: Out = None) -> None:
         time_left = duration(left * prices[cell.key].seconds) if left else "done"
         if pulls := sum(map(len, missing.get(cell.search_key, []))):
             time_left += f" + {duration(pulls * prices[cell.search_key].seconds)} offline"
-        if cell.training and missing[cell.training_key]:
+        if cell.offline.training and missing[cell.training_key]:
             price = prices[cell.training_key]
             time_left += " + training" if price.guessed else f" + {duration(price.seconds)} of training"
-        episodes = f"{cell.sure_episodes - left:,} of {'the first ' * bool(cell.precision)}{cell.sure_episodes:,}"
+        episodes = (
+            f"{cell.sure_episodes - left:,} of {'the first ' * bool(cell.scoring.precision)}{cell.sure_episodes:,}"
+        )
         if more := sum(sum(map(len, missing[key])) * prices[key].seconds for key in rounds.get(cell.id, [])):
             time_left = f"{time_left} + up to {duration(more)}".removeprefix("done + ")
         table.add_row(cell.experiment, cell.test, cell.prior, cell.agent_and_seed, episodes, time_left)
         done += not left and not more
-    for (experiment, test), cells in groupby(run.plan.yardsticks, lambda cell: (cell.experiment, cell.test)):
+    added: dict[tuple[str, str], list[Any]] = {}
+    for work in run.plan.optimum_work:
+        added.setdefault((work.experiment, work.test), []).append(work)
+    for (experiment, test), cells in added.items():
         keys = {key for cell in cells for key in (cell.key, cell.judge) if key}
         seconds = sum(sum(map(len, missing[key])) * prices[key].seconds for key in keys)
         table.add_row(experiment, test, "", "(optimum)", "", duration(seconds) if seconds else "done")
@@ -168,10 +172,12 @@ def verify(
         if archive.is_unrepeatable(cell):
             print(f"{cell.id}: not comparable (its agent differs even between two fresh starts)")
         elif different is None:
-            theirs = "a user-written sampler" if cell.built_in else "a user-written agent"
-            cause = "another revision" if cell.built_in and not cell.sampler else theirs
-            advice = "; its code or data is not to be had" if run_code else "; --run-code would run it"
-            print(f"{cell.id}: not comparable ({cause}){advice if cause == theirs else ''}")
+            theirs = "a user-written sampler" if cell.pool.sampler else "a user-written agent"
+            advice = "its code or data is not to be had" if run_code else "--run-code would run it"
+            print(
+                f"{cell.id}: not comparable "
+                + (f"({theirs}); {advice}" if cell.runs_users_code else "(another revision)")
+            )
         elif different:
             problems.append(f"{cell.id}: episodes {', '.join(map(str, different))}")
         else:

@@ -8,16 +8,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from brlbench.agents.base import Agent, parameters_of
-from brlbench.agents.contract import check_suitable, with_defaults
-from brlbench.agents.trained import TrainedAgent, with_training
 from brlbench.arrays import Array
+from brlbench.contract.agent import Agent, parameters_of
+from brlbench.contract.hooks import check_suitable, with_defaults
+from brlbench.contract.trained import TrainedAgent, with_training
 from brlbench.engine import outcomes
 from brlbench.engine.cautions import cautions
 from brlbench.engine.fresh_starts import Watch, train_alone
 from brlbench.engine.pool import draw_block
+from brlbench.engine.procedure import Procedure, Tuning
 from brlbench.engine.samples import samples_over_seeds
-from brlbench.engine.setting import Procedure, Setting, Tuning
+from brlbench.engine.setting import Setting
 from brlbench.engine.stakes import stakes_of
 from brlbench.errors import Error
 from brlbench.fields import explain
@@ -54,7 +55,7 @@ def evaluate(
     prior: Any = None,
     episodes: int = 1000,
     seed: int = 1,
-    discount: float = 0.95,
+    discount: float | None = None,
     horizon: int | None = None,
     tuning: dict[str, Any] | None = None,
     reset_every: int | None = None,
@@ -70,28 +71,28 @@ def evaluate(
         raise Error(f"expected an agent such as BAMCP(simulations=100), not {agent!r}")
     try:
         values = {"seed": seed, "episodes": episodes, "discount": discount, "horizon": horizon}
-        protocol = Procedure.model_validate(
+        keys = Procedure.model_validate(
             values | {"tuning": tuning or {}, "reset_every": reset_every, "measure": measure}
         )
     except ValidationError as error:
         raise Error(explain(error, Tuning.model_fields)[1]) from None
     test = problem_of(test, {}, None)
-    setting = protocol.setting(test, problem_of("accurate" if prior is None else prior, {}, test))
-    agent = with_defaults(agent, setting.brief)
+    setting = keys.setting(test, problem_of("accurate" if prior is None else prior, {}, test))
+    agent = with_defaults(agent, setting.prior, setting.protocol)
     space = space_of(agent)
     for candidate in space.candidates():
-        check_suitable(candidate, setting.brief)
+        check_suitable(candidate, setting.prior, setting.protocol)
     for caution in cautions(setting):
         warnings.warn(caution, stacklevel=2)
 
-    seeds = offline_seeds(agent, setting.seed, protocol.tuning.repeats)
-    pulls = space.effort(protocol.tuning)["pulls"] if space.needs_search else 0
-    with sizes.job_of(len(seeds) * (pulls + protocol.episodes) * setting.horizon):
+    seeds = offline_seeds(agent, setting.seed, keys.tuning.repeats)
+    pulls = space.effort(keys.tuning)["pulls"] if space.needs_search else 0
+    with sizes.job_of(len(seeds) * (pulls + keys.episodes) * setting.protocol.horizon):
         agents, offline_seconds = zip(
-            *(_offline_step(agent, setting, protocol.tuning, seed) for seed in seeds), strict=True
+            *(_offline_step(agent, setting, keys.tuning, seed) for seed in seeds), strict=True
         )
         pool = cache(draw_block) if test.is_one_mdp else draw_block
-        measured = [outcomes.measure(ready, setting, range(protocol.episodes), pool, watch=Watch()) for ready in agents]
+        measured = [outcomes.measure(ready, setting, range(keys.episodes), pool, watch=Watch()) for ready in agents]
     samples = samples_over_seeds(measured, stakes_of(setting))
     plain, adjusted, total, regret = (
         samples[name].estimate() if name in samples else Estimate()

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationError
 
 from brlbench import limits
-from brlbench.engine.environments import Environments
-from brlbench.engine.setting import Procedure
+from brlbench.engine.procedure import Procedure
+from brlbench.engine.vector_env import Environments
 from brlbench.errors import Error
 from brlbench.fields import Whole, explain
-from brlbench.problems.gym import Environment
+from brlbench.problems.gym import GymEnvironment
 from brlbench.study.problems import problem_of
 
 
@@ -17,9 +17,9 @@ class _Arguments(Procedure):
     lanes: Annotated[int, Field(ge=1, le=limits.LANES), Whole]
 
 
-def environment(problem: Any, *, seed: int | None = None) -> Environment:
+def environment(problem: Any, *, seed: int | None = None) -> GymEnvironment:
     """A fixed MDP, or one drawn with `seed` from anything that `distribution` takes, as a Gymnasium environment."""
-    return Environment(problem_of(problem, {}, None), seed)
+    return GymEnvironment(problem_of(problem, {}, None), seed)
 
 
 def environments(
@@ -41,5 +41,6 @@ def environments(
         given = _Arguments(lanes=lanes, seed=0 if seed is None else seed, horizon=horizon, reset_every=reset_every)
     except ValidationError as error:
         raise Error(explain(error, ())[1]) from None
-    seed, rounds = None if seed is None else given.seed, given.reset_every or problem.default_reset
-    return Environments(problem, given.lanes, seed, given.horizon_for(problem), rounds, autoreset_mode)
+    return Environments(
+        problem, given.lanes, None if seed is None else given.seed, given.protocol_for(problem), autoreset_mode
+    )

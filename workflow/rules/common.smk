@@ -36,10 +36,10 @@ def cleanly(function, *arguments):
 
 def open_driver():
     from brlbench.pipeline.driver.run import Run
-    from brlbench.pipeline.driver.workflow import Driver
+    from brlbench.pipeline.driver.workflow import Driver, handed_over
 
     if IS_DRIVEN:
-        return Driver.in_charge
+        return handed_over.get()
     with chdir(workflow.workdir_init):
         return Driver(Run.of(shipped.find_study(STUDY), OUT.absolute()))
 

@@ -2,18 +2,18 @@
 
 from brlbench.agents.bamcp.agent import BAMCP
 from brlbench.agents.bandits import UCB1, Gittins
-from brlbench.agents.base import Agent
 from brlbench.agents.bfs3 import BFS3
 from brlbench.agents.bolt import BOLT
 from brlbench.agents.formula.agent import OPPS, Formula
 from brlbench.agents.greedy import BEB, Bonus, EGreedy, Softmax
-from brlbench.agents.learned.agent import LearnedValue
+from brlbench.agents.learned_value import LearnedValue
 from brlbench.agents.optimal import Optimal
 from brlbench.agents.q_learning import QLearning
 from brlbench.agents.random import Random
 from brlbench.agents.samplers import BOSS, PSRL, NaiveBayes, OptimisticPSRL, SmarterSampler, SmartSampler
 from brlbench.agents.ucrl2 import UCRL2
 from brlbench.agents.vdbe import VDBE
+from brlbench.contract.agent import Agent
 
 BY_TYPE: dict[str, type[Agent]] = {  # as studies name them
     "bamcp": BAMCP,

@@ -1,21 +1,22 @@
 """Index policies for problems of one state."""
 
 from math import ceil, inf, log, sqrt
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from brlbench import limits
-from brlbench.agents.base import Brief
-from brlbench.agents.contract import BuiltIn, Demands
+from brlbench.agents.compiled import CompiledAgent
 from brlbench.arrays import Array
 from brlbench.beliefs.masks import Mask, best_action, mask_of
 from brlbench.beliefs.rewards import Bernoulli
+from brlbench.contract.hooks import Demands
 from brlbench.errors import Error
 from brlbench.fields import NonNegative, Probability
 from brlbench.kernels.clock import charged_table
 from brlbench.kernels.jit import entry, inline
+from brlbench.problems.distribution import Distribution
+from brlbench.protocol import Protocol
 
 _TABULATED_PULLS = 500
 _LOOK_AHEAD = 1_500  # pulls at most, past the table's last
@@ -25,7 +26,7 @@ _LARGEST_DISCOUNT = 0.999
 
 class Arms(NamedTuple):
     pulls: Array  # [arm]
-    paid: Array  # [arm]: in all
+    earned: Array  # [arm]: in all
     indices: Array  # [arm]: scratch
     scale: float
     mask: Mask
@@ -33,7 +34,7 @@ class Arms(NamedTuple):
 
 class CalibratedArms(NamedTuple):
     pulls: Array
-    paid: Array
+    earned: Array
     indices: Array
     tables: Array  # [prior, pulls, successes]
     priors: Array  # [prior, 2]: successes and failures
@@ -41,22 +42,22 @@ class CalibratedArms(NamedTuple):
     mask: Mask
 
 
-class Bandit(BuiltIn):
+class Bandit(CompiledAgent):
     @staticmethod
     def reset(m: Arms, rng: Array) -> None:
-        m.pulls[:], m.paid[:] = 0, 0
+        m.pulls[:], m.earned[:] = 0, 0
 
     @staticmethod
     def observe(m: Arms, x: int, u: int, y: int, rng: Array, reward: float) -> None:
         m.pulls[u] += 1
-        m.paid[u] += reward
+        m.earned[u] += reward
 
-    def check_brief(self, brief: Brief) -> None:
-        if brief.prior.states != 1:
-            raise Error(f"{self!r} is for bandits, which have one state; this problem has {brief.prior.states}")
+    def check(self, prior: Distribution, protocol: Protocol) -> None:
+        if prior.states != 1:
+            raise Error(f"{self!r} is for bandits, which have one state; this problem has {prior.states}")
 
-    def demands(self, brief: Brief) -> Demands:
-        return Demands(20e-9 + 6e-9 * brief.prior.actions)
+    def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
+        return Demands(20e-9 + 6e-9 * prior.actions)
 
 
 class UCB1(Bandit):
@@ -64,9 +65,9 @@ class UCB1(Bandit):
 
     scale: NonNegative = Field(1, description="the index is the sample mean + scale·√(2 ln t/n)")
 
-    def build_memory(self, brief: Brief, lanes: int) -> Arms:
-        pulls, paid, index = np.zeros((3, brief.prior.actions))
-        return Arms(pulls, paid, index, self.scale, mask_of(brief.prior.allowed))
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Arms:
+        pulls, earned, index = np.zeros((3, prior.actions))
+        return Arms(pulls, earned, index, self.scale, mask_of(prior.allowed))
 
     @staticmethod
     def act(m: Arms, x: int, rng: Array) -> int:
@@ -75,7 +76,7 @@ class UCB1(Bandit):
             steps += m.pulls[u]
         doubt = 2 * log(steps)
         for u in range(len(m.indices)):
-            m.indices[u] = m.paid[u] / m.pulls[u] + m.scale * sqrt(doubt / m.pulls[u]) if m.pulls[u] else inf
+            m.indices[u] = m.earned[u] / m.pulls[u] + m.scale * sqrt(doubt / m.pulls[u]) if m.pulls[u] else inf
         return best_action(m.mask, x, m.indices, rng)
 
 
@@ -117,38 +118,41 @@ def _gittins_index(m: CalibratedArms, u: int) -> float:
     """Past the table, an index exceeds the mean by what it did at the table's end, falling as 1/n."""
     prior, last = m.priors[m.prior_of[u]], m.tables.shape[1] - 1
     pulls = min(int(m.pulls[u]), last)
-    successes = int(m.paid[u] * pulls / m.pulls[u] + 0.5) if pulls else 0
+    successes = int(m.earned[u] * pulls / m.pulls[u] + 0.5) if pulls else 0
     weight, weight_there = prior[0] + prior[1] + m.pulls[u], prior[0] + prior[1] + pulls
     excess = m.tables[m.prior_of[u], pulls, successes] - (prior[0] + successes) / weight_there
-    return (prior[0] + m.paid[u]) / weight + excess * weight_there / weight
+    return (prior[0] + m.earned[u]) / weight + excess * weight_there / weight
 
 
 class Gittins(Bandit):
     """For one state and Bernoulli rewards: the arm of highest Gittins index."""
 
-    results_revision, same_steps_as = 2, (1,)
+    results_revision: ClassVar = 2
+    same_steps_as: ClassVar = (1,)
 
     discount: Annotated[Probability | None, Field(description="of the index; the study's, unless that is 1")] = None
 
-    def _discount(self, brief: Brief) -> float:
-        return brief.discount if self.discount is None else self.discount
+    def _discount(self, prior: Distribution, protocol: Protocol) -> float:
+        return protocol.discount if self.discount is None else self.discount
 
-    def _priors(self, brief: Brief) -> tuple[Array, Array]:
-        return np.unique(brief.prior.reward_prior.state().prior[0], axis=0, return_inverse=True)
+    def _priors(self, prior: Distribution, protocol: Protocol) -> tuple[Array, Array]:
+        return np.unique(prior.reward_prior.state().prior[0], axis=0, return_inverse=True)
 
-    def check_brief(self, brief: Brief) -> None:
-        super().check_brief(brief)
-        if not isinstance(brief.prior.reward_prior, Bernoulli):
+    def check(self, prior: Distribution, protocol: Protocol) -> None:
+        super().check(prior, protocol)
+        if not isinstance(prior.reward_prior, Bernoulli):
             raise Error(f"{self!r} needs a prior with Bernoulli rewards")
-        if self._discount(brief) > _LARGEST_DISCOUNT:
+        if self._discount(prior, protocol) > _LARGEST_DISCOUNT:
             raise Error(f"{self!r} needs a `discount` of its own, of at most {_LARGEST_DISCOUNT}")
 
-    def build_memory(self, brief: Brief, lanes: int) -> CalibratedArms:
-        priors, prior_of = self._priors(brief)
-        last = min(brief.horizon or limits.HORIZON, _TABULATED_PULLS)
-        tables = np.array([gittins_table(a, b, float(self._discount(brief)), last) for a, b in priors.tolist()])
-        pulls, paid, index = np.zeros((3, brief.prior.actions))
-        return CalibratedArms(pulls, paid, index, tables, priors, prior_of.ravel(), mask_of(brief.prior.allowed))
+    def allocate(self, prior: Distribution, protocol: Protocol) -> CalibratedArms:
+        priors, prior_of = self._priors(prior, protocol)
+        last = min(protocol.horizon, _TABULATED_PULLS)
+        tables = np.array(
+            [gittins_table(a, b, float(self._discount(prior, protocol)), last) for a, b in priors.tolist()]
+        )
+        pulls, earned, index = np.zeros((3, prior.actions))
+        return CalibratedArms(pulls, earned, index, tables, priors, prior_of.ravel(), mask_of(prior.allowed))
 
     @staticmethod
     def act(m: CalibratedArms, x: int, rng: Array) -> int:

@@ -5,22 +5,23 @@ trees, the lanes, are descended together, level by level, for the CPU to overlap
 """
 
 from math import inf
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from brlbench.agents.base import Brief
-from brlbench.agents.contract import BuiltIn, Demands
+from brlbench.agents.compiled import CompiledAgent
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import Belief, count, forget, predict_reward, retract, rewards_are_learnt, suppose
 from brlbench.beliefs.cumulative import cumulative, predict_with
 from brlbench.beliefs.masks import best_action, if_allowed
+from brlbench.contract.hooks import Demands
 from brlbench.fields import Depth, Simulations
 from brlbench.kernels.jit import inline, kernel
 from brlbench.kernels.sizes import Size, assume, known, pin
 from brlbench.kernels.streams import ROUNDING, bits, number
 from brlbench.problems.distribution import Distribution
+from brlbench.protocol import Protocol
 
 _LANES, _BYTES_FOR_LANES = 8, 100_000_000  # at most; results depend on them
 _STIR = np.uint64(0xF1357AEA2E62A9C5)  # `word` is a multiplicative generator, seeded from the stream at each level
@@ -73,14 +74,14 @@ def _expand(
     """Draw each action's successors. Like the two below, it hands on the word that it has stirred."""
     _, actions, draws = s.branches.shape
     for u in range(actions):
-        paid = -0.0  # which the compiler need not add
+        total = -0.0  # which the compiler need not add
         for draw in range(draws):
             branch, word = s.branches[node, u, draw], word * _STIR
             y = predict_with(s.belief, x, u, word, rng)
             reward = predict_reward(s.belief, x, u, y, rng)
             branch.state, branch.draws, branch.reward = y, 0, reward
-            paid += reward
-        edge, mean = s.edges[node, u], if_allowed(s.belief.mask, x, u, paid / draws)
+            total += reward
+        edge, mean = s.edges[node, u], if_allowed(s.belief.mask, x, u, total / draws)
         edge.upper, edge.lower = mean + s.discount * leaf[0], mean + s.discount * leaf[1]
     return word
 
@@ -209,18 +210,18 @@ def _grow(s: Forward, x: int, trees: range, levels: int, rng: Array) -> None:
         s.q[u] += trunk.reward + s.discount * trunk.upper
 
 
-class BFS3(BuiltIn):
+class BFS3(CompiledAgent):
     """Forward search in the belief MDP, guided by upper and lower bounds (Asmuth and Littman 2011)."""
 
-    results_revision = 2
+    results_revision: ClassVar = 2
 
     trajectories: Simulations = Field(description="K: descents for each root action")
     branching: Depth = Field(description="C: successors drawn for each action of a node")
     depth: Depth = Field(description="D: the length of a descent")
 
-    def build_memory(self, brief: Brief, lanes: int) -> Forward:
-        prior, discount = brief.prior, 1 if brief.stages else brief.stationary_discount
-        extent, fading = prior.reward_prior.extent, 1 if brief.stages else 1 - discount
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Forward:
+        discount = 1 if protocol.stages else protocol.stationary_discount
+        extent, fading = prior.reward_prior.extent, 1 if protocol.stages else 1 - discount
         sizes = max(prior.reward_scale.telling, float(extent.max())), prior.largest_reward
         upper_jitter, gap_jitter = (ROUNDING * 2.0**-63 * (size or 1.0) / fading for size in sizes)
         trees, is_plain = self._trees_abreast(prior), prior.assumptions.is_plain
@@ -238,7 +239,7 @@ class BFS3(BuiltIn):
             discount=float(discount),
             ceiling=float(extent.max()) / fading,
             floor=min(0.0, float(extent.min())) / fading,
-            staged=bool(brief.stages),
+            staged=bool(protocol.stages),
             jitter=(upper_jitter, gap_jitter),
             sizes=tuple(known(n) if is_plain else () for n in (prior.states, prior.actions, self.branching)),
         )
@@ -275,7 +276,7 @@ class BFS3(BuiltIn):
         most = min(_LANES, prior.actions * self.branching, _BYTES_FOR_LANES // self._tree_bytes(prior))
         return max(1, most) if prior.assumptions.is_plain else 1
 
-    def demands(self, brief: Brief) -> Demands:
-        prior, nodes, draws = brief.prior, self._descents() * self.depth, brief.prior.actions * self.branching
+    def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
+        nodes, draws = self._descents() * self.depth, prior.actions * self.branching
         draw = 2e-9 + 0.05e-9 * prior.states if prior.assumptions.is_plain else 3e-9 + 0.4e-9 * prior.states
         return Demands(draws * nodes * (20e-9 + draws * draw), self._trees_abreast(prior) * self._tree_bytes(prior))

@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from brlbench.agents.base import Brief
-from brlbench.agents.contract import BuiltIn, Demands
+from brlbench.agents.compiled import CompiledAgent
 from brlbench.agents.greedy import mean_model_demands
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import Belief, count, forget, rows_are_linked
 from brlbench.beliefs.masks import if_allowed
 from brlbench.beliefs.mean_model import solver_for
+from brlbench.contract.hooks import Demands
 from brlbench.fields import NonNegative
 from brlbench.kernels.jit import by_kind, inline, kernel
 from brlbench.kernels.sizes import pin
 from brlbench.kernels.streams import argmax
+from brlbench.problems.distribution import Distribution
+from brlbench.protocol import Protocol
 from brlbench.solvers.planning import action_values, set_row, settle, solve_afresh, solve_again
 from brlbench.solvers.tableau import value
 
@@ -149,16 +151,16 @@ def _read_q(m: Optimism, x: int, steps_left: int) -> None:
     action_values(m.solver, x, steps_left, m.q)
 
 
-class BOLT(BuiltIn):
+class BOLT(CompiledAgent):
     """Greedy on the mean model with η more counts on each row's best successor (Araya-López et al. 2012)."""
 
     eta: NonNegative = Field(description="η, given only to a successor that the posterior holds possible")
 
-    def build_memory(self, brief: Brief, lanes: int) -> Optimism | StagedOptimism:
-        prior, belief, q = brief.prior, brief.prior.assumptions.belief(), np.zeros(brief.prior.actions)
-        if brief.stages:
-            return StagedOptimism(belief, np.zeros((brief.stages, prior.states)), q, self.eta)
-        solver = solver_for(prior.assumptions, brief.stationary_discount, stages=0)
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Optimism | StagedOptimism:
+        belief, q = prior.assumptions.belief(), np.zeros(prior.actions)
+        if protocol.stages:
+            return StagedOptimism(belief, np.zeros((protocol.stages, prior.states)), q, self.eta)
+        solver = solver_for(prior.assumptions, protocol.stationary_discount, stages=0)
         return Optimism(belief, solver, np.zeros(belief.total.shape, np.uint16), np.zeros(prior.states), q, self.eta)
 
     @staticmethod
@@ -176,7 +178,7 @@ class BOLT(BuiltIn):
         count(m.belief, x, u, y, reward)
         _follow(m, x, u)
 
-    def demands(self, brief: Brief) -> Demands:
-        solving = mean_model_demands(brief)
-        choosing = 1.2e-9 * brief.prior.counts.size * (1 + brief.stages / 2)
+    def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
+        solving = mean_model_demands(prior, protocol)
+        choosing = 1.2e-9 * prior.counts.size * (1 + protocol.stages / 2)
         return solving._replace(seconds_per_step=solving.seconds_per_step + choosing)

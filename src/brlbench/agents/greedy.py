@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
-from brlbench.agents.base import Brief
-from brlbench.agents.contract import BuiltIn, Demands
+from brlbench.agents.compiled import CompiledAgent
 from brlbench.arrays import Array
 from brlbench.beliefs.masks import random_action
 from brlbench.beliefs.mean_model import (
@@ -20,10 +19,13 @@ from brlbench.beliefs.mean_model import (
     mean_model_seconds,
     restart,
 )
+from brlbench.contract.hooks import Demands
 from brlbench.fields import NonNegative, Positive, Probability
 from brlbench.kernels.jit import inline
 from brlbench.kernels.sizes import pin
 from brlbench.kernels.streams import argmax, uniform, weighted
+from brlbench.problems.distribution import Distribution
+from brlbench.protocol import Protocol
 from brlbench.solvers.planning import action_values
 
 
@@ -34,9 +36,15 @@ class Greed(NamedTuple):
     temperature: float
 
 
-def _greed(brief: Brief, epsilon: float = 0, temperature: float = 0, **bonus: CountBonus | DeviationBonus) -> Greed:
-    model = mean_model(brief.prior.assumptions, brief.stationary_discount, brief.stages, **bonus)
-    return Greed(model, np.zeros(brief.prior.actions), float(epsilon), float(temperature))
+def _greed(
+    prior: Distribution,
+    protocol: Protocol,
+    epsilon: float = 0,
+    temperature: float = 0,
+    **bonus: CountBonus | DeviationBonus,
+) -> Greed:
+    model = mean_model(prior.assumptions, protocol.stationary_discount, protocol.stages, **bonus)
+    return Greed(model, np.zeros(prior.actions), float(epsilon), float(temperature))
 
 
 @inline
@@ -50,12 +58,12 @@ def _soft_choice(q: Array, temperature: float, rng: Array) -> int:
     return weighted(rng, q, total)
 
 
-def mean_model_demands(brief: Brief, models: int = 1) -> Demands:
-    shape = brief.prior.states, brief.prior.actions, brief.stages
+def mean_model_demands(prior: Distribution, protocol: Protocol, models: int = 1) -> Demands:
+    shape = prior.states, prior.actions, protocol.stages
     return Demands(models * mean_model_seconds(*shape), models * mean_model_bytes(*shape))
 
 
-class MeanModelAgent(BuiltIn):
+class MeanModelAgent(CompiledAgent):
     @staticmethod
     def reset(memory: Greed, rng: Array) -> None:
         restart(memory.model)
@@ -72,8 +80,8 @@ class MeanModelAgent(BuiltIn):
     def observe(memory: Greed, x: int, u: int, y: int, rng: Array, reward: float) -> None:
         learn(memory.model, x, u, y, reward)
 
-    def demands(self, brief: Brief) -> Demands:
-        return mean_model_demands(brief)
+    def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
+        return mean_model_demands(prior, protocol)
 
 
 class EGreedy(MeanModelAgent):
@@ -81,8 +89,8 @@ class EGreedy(MeanModelAgent):
 
     epsilon: Probability = Field(0, description="the chance of a random action")
 
-    def build_memory(self, brief: Brief, lanes: int) -> Greed:
-        return _greed(brief, epsilon=self.epsilon)
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Greed:
+        return _greed(prior, protocol, epsilon=self.epsilon)
 
 
 class Softmax(MeanModelAgent):
@@ -90,8 +98,8 @@ class Softmax(MeanModelAgent):
 
     temperature: Positive = Field(description="τ")
 
-    def build_memory(self, brief: Brief, lanes: int) -> Greed:
-        return _greed(brief, temperature=self.temperature)
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Greed:
+        return _greed(prior, protocol, temperature=self.temperature)
 
 
 class BEB(MeanModelAgent):
@@ -99,8 +107,8 @@ class BEB(MeanModelAgent):
 
     beta: NonNegative = Field(description="β/(1 + the row's total count, prior included) is added to rewards")
 
-    def build_memory(self, brief: Brief, lanes: int) -> Greed:
-        return _greed(brief, bonus=CountBonus(self.beta))
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Greed:
+        return _greed(prior, protocol, bonus=CountBonus(self.beta))
 
 
 class Bonus(MeanModelAgent):
@@ -108,5 +116,5 @@ class Bonus(MeanModelAgent):
 
     scale: NonNegative = Field(1, description="of the deviation of a row's mean reward, or of Σ p·R where R is known")
 
-    def build_memory(self, brief: Brief, lanes: int) -> Greed:
-        return _greed(brief, bonus=DeviationBonus(self.scale))
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Greed:
+        return _greed(prior, protocol, bonus=DeviationBonus(self.scale))

@@ -6,13 +6,12 @@ that count the same things in any order meet there.
 
 from copy import deepcopy
 from math import comb, inf
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from brlbench import limits
-from brlbench.agents.base import Brief
-from brlbench.agents.contract import BuiltIn, Demands
+from brlbench.agents.compiled import CompiledAgent
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import (
     Belief,
@@ -27,10 +26,13 @@ from brlbench.beliefs.belief import (
 from brlbench.beliefs.masks import allows, if_allowed
 from brlbench.beliefs.rewards import Bernoulli
 from brlbench.beliefs.tied import Tied
+from brlbench.contract.hooks import Demands
 from brlbench.errors import Error
 from brlbench.kernels.clock import charged_table
 from brlbench.kernels.jit import entry, inline, kernel
 from brlbench.kernels.streams import argmax, number
+from brlbench.problems.distribution import Distribution
+from brlbench.protocol import ENDLESS, Protocol
 
 _SLOT = np.dtype([("low", np.uint64), ("high", np.uint64), ("value", float)])
 _FRAME = np.dtype([*_SLOT.descr, ("state", np.int64), ("branch", np.int64), ("chance", float), ("q", float)])
@@ -185,68 +187,68 @@ def _value_at_the_start(p: Programme) -> float:
     return value
 
 
-def belief_count(brief: Brief) -> int:
+def belief_count(prior: Distribution, protocol: Protocol) -> int:
     """At least as many beliefs as the prior can reach, or some number past the limit."""
-    prior, horizon = brief.prior, brief.horizon or limits.HORIZON
+    horizon = min(protocol.horizon, limits.HORIZON)
     rows, coins, possible = prior.assumptions.rows, 1 + prior.reward_prior.is_learnt, prior.counts > 0
     kinds = int(possible.sum()) * coins  # of step that a belief tells apart
     if isinstance(rows, Tied) and coins == 1:
         kinds = int(np.count_nonzero(rows.group_counts))
-    starts, states = int(np.count_nonzero(prior.start_probabilities)), prior.states + bool(brief.reset_every)
+    starts, states = int(np.count_nonzero(prior.start_probabilities)), prior.states + bool(protocol.reset_every)
     total, paths, branches = 0, starts, int(possible.sum(axis=(1, 2)).max()) * coins
     for t in range(horizon):
         total += (level := min(paths, states * comb(t + kinds - 1, t)))
         if total > limits.BELIEFS:
             break
-        paths = level * branches * (1 + starts if brief.steps_left(t) == 1 else 1)
+        paths = level * branches * (1 + starts if protocol.steps_left(t) == 1 else 1)
     return total
 
 
 @charged_table(kept=1)
-def _solved(brief: Brief) -> tuple[Programme, float]:
-    assert brief.horizon
-    frames = 2 * brief.horizon + 1
+def _solved(prior: Distribution, protocol: Protocol) -> tuple[Programme, float]:
+    frames = 2 * protocol.horizon + 1
     programme = Programme(
-        belief=brief.prior.assumptions.belief(),
-        start=np.array(brief.prior.start_probabilities),
-        slots=np.zeros(int(_ROOM * belief_count(brief)) + 100_000, _SLOT).view(_Shared),
+        belief=prior.assumptions.belief(),
+        start=np.array(prior.start_probabilities),
+        slots=np.zeros(int(_ROOM * belief_count(prior, protocol)) + 100_000, _SLOT).view(_Shared),
         filled=np.zeros(1, np.int64).view(_Shared),
         frames=np.zeros(frames, _FRAME),
         undo=np.zeros((frames, 4)),
         seen=np.zeros(2, np.uint64),
         steps=np.zeros(1, np.int64),
-        q=np.zeros(brief.prior.actions),
-        horizon=brief.horizon,
-        round=brief.reset_every or brief.horizon,
-        discount=float(brief.discount),
+        q=np.zeros(prior.actions),
+        horizon=protocol.horizon,
+        round=protocol.round,
+        discount=float(protocol.discount),
     )
     return programme, _value_at_the_start(programme)
 
 
-def optimal_score(brief: Brief) -> float:
+def optimal_score(prior: Distribution, protocol: Protocol) -> float:
     """The Bayes-optimal score, where the test is the prior."""
-    Optimal().check_brief(brief)
-    return _solved(brief)[1]
+    Optimal().check(prior, protocol)
+    return _solved(prior, protocol)[1]
 
 
-class Optimal(BuiltIn):
+class Optimal(CompiledAgent):
     """Exactly Bayes-optimal for the study's horizon, where the beliefs can be counted."""
 
-    results_revision, same_steps_as = 2, (1,)
+    results_revision: ClassVar = 2
+    same_steps_as: ClassVar = (1,)
 
-    def check_brief(self, brief: Brief) -> None:
-        rewards = brief.prior.reward_prior
-        if not brief.horizon:
+    def check(self, prior: Distribution, protocol: Protocol) -> None:
+        rewards = prior.reward_prior
+        if protocol.horizon == ENDLESS:
             raise Error("optimal needs a `horizon`")
         if rewards.is_learnt and not isinstance(rewards, Bernoulli):
             raise Error("optimal cannot count the beliefs that normal rewards lead to")
-        if belief_count(brief) > limits.BELIEFS:
+        if belief_count(prior, protocol) > limits.BELIEFS:
             raise Error(
-                f"over {brief.horizon:,} steps, optimal could meet more than the limit of {limits.BELIEFS:,} beliefs"
+                f"over {protocol.horizon:,} steps, optimal could meet more than the limit of {limits.BELIEFS:,} beliefs"
             )
 
-    def build_memory(self, brief: Brief, lanes: int) -> Programme:
-        return deepcopy(_solved(brief)[0])
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Programme:
+        return deepcopy(_solved(prior, protocol)[0])
 
     @staticmethod
     def reset(p: Programme, rng: Array) -> None:
@@ -264,5 +266,5 @@ class Optimal(BuiltIn):
         low, high = _step_words(p.belief, x, u, y, reward)
         p.seen[0], p.seen[1], p.steps[0] = p.seen[0] + low, p.seen[1] + high, p.steps[0] + 1
 
-    def demands(self, brief: Brief) -> Demands:
-        return Demands(100e-9 * brief.prior.actions * brief.prior.states, _ROOM * _SLOT.itemsize * belief_count(brief))
+    def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
+        return Demands(100e-9 * prior.actions * prior.states, _ROOM * _SLOT.itemsize * belief_count(prior, protocol))

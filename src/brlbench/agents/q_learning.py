@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
-from brlbench.agents.base import Brief
-from brlbench.agents.contract import BuiltIn, Demands
+from brlbench.agents.compiled import CompiledAgent
 from brlbench.arrays import Array
 from brlbench.beliefs.masks import Mask, if_allowed, mask_of, random_action
+from brlbench.contract.hooks import Demands
 from brlbench.fields import Number, Probability
 from brlbench.kernels.jit import inline
 from brlbench.kernels.streams import argmax, uniform
+from brlbench.problems.distribution import Distribution
+from brlbench.protocol import Protocol
 
 
 class QTable(NamedTuple):
@@ -23,9 +25,9 @@ class QTable(NamedTuple):
     mask: Mask
 
 
-def q_table(brief: Brief, epsilon: float, learning_rate: float, initial: float) -> QTable:
-    q, mask = np.zeros((brief.prior.states, brief.prior.actions)), mask_of(brief.prior.allowed)
-    return QTable(q, float(epsilon), float(learning_rate), float(initial), float(brief.stationary_discount), mask)
+def q_table(prior: Distribution, protocol: Protocol, epsilon: float, learning_rate: float, initial: float) -> QTable:
+    q, mask = np.zeros((prior.states, prior.actions)), mask_of(prior.allowed)
+    return QTable(q, float(epsilon), float(learning_rate), float(initial), float(protocol.stationary_discount), mask)
 
 
 @inline
@@ -43,15 +45,15 @@ def update(t: QTable, x: int, u: int, y: int, reward: float) -> None:
     t.q[x, u] += t.learning_rate * (reward + t.discount * later - t.q[x, u])
 
 
-class QLearning(BuiltIn):
+class QLearning(CompiledAgent):
     """Model-free and ε-greedy; it makes no use of the prior (Watkins 1989)."""
 
     epsilon: Probability = Field(0.1, description="the chance of a random action")
     learning_rate: Probability = Field(0.1, description="how far Q moves towards each target")
     initial: Number = Field(0, description="every Q at the start")
 
-    def build_memory(self, brief: Brief, lanes: int) -> QTable:
-        return q_table(brief, self.epsilon, self.learning_rate, self.initial)
+    def allocate(self, prior: Distribution, protocol: Protocol) -> QTable:
+        return q_table(prior, protocol, self.epsilon, self.learning_rate, self.initial)
 
     @staticmethod
     def reset(t: QTable, rng: Array) -> None:
@@ -65,5 +67,5 @@ class QLearning(BuiltIn):
     def observe(t: QTable, x: int, u: int, y: int, rng: Array, reward: float) -> None:
         update(t, x, u, y, reward)
 
-    def demands(self, brief: Brief) -> Demands:
-        return Demands(25e-9 + 2e-9 * brief.prior.actions)
+    def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
+        return Demands(25e-9 + 2e-9 * prior.actions)

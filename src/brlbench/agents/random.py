@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
-from brlbench.agents.base import Brief
-from brlbench.agents.contract import BuiltIn, Demands
+from brlbench.agents.compiled import CompiledAgent
 from brlbench.arrays import Array
 from brlbench.beliefs.masks import Mask, mask_of, random_action
+from brlbench.contract.hooks import Demands
+from brlbench.problems.distribution import Distribution
+from brlbench.protocol import Protocol
 
 
 class Choices(NamedTuple):
@@ -13,11 +15,11 @@ class Choices(NamedTuple):
     mask: Mask
 
 
-class Random(BuiltIn):
+class Random(CompiledAgent):
     """A uniformly random action."""
 
-    def build_memory(self, brief: Brief, lanes: int) -> Choices:
-        return Choices(brief.prior.actions, mask_of(brief.prior.allowed))
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Choices:
+        return Choices(prior.actions, mask_of(prior.allowed))
 
     @staticmethod
     def reset(memory: Choices, rng: Array) -> None:
@@ -31,5 +33,5 @@ class Random(BuiltIn):
     def observe(memory: Choices, x: int, u: int, y: int, rng: Array) -> None:
         pass
 
-    def demands(self, brief: Brief) -> Demands:
+    def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
         return Demands(20e-9)

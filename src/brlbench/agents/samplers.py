@@ -2,13 +2,12 @@
 
 import warnings
 from math import inf, sqrt
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from brlbench.agents.base import Brief
-from brlbench.agents.contract import BuiltIn, Demands
+from brlbench.agents.compiled import CompiledAgent
 from brlbench.arrays import Array
 from brlbench.beliefs.draws import (
     Source,
@@ -23,11 +22,13 @@ from brlbench.beliefs.draws import (
 )
 from brlbench.beliefs.masks import allows
 from brlbench.beliefs.sparse import Sparse
+from brlbench.contract.hooks import Demands
 from brlbench.errors import Error
 from brlbench.fields import Positive, Simulations, Steps
 from brlbench.kernels.jit import inline, kernel
 from brlbench.kernels.streams import argmax
 from brlbench.problems.distribution import Distribution
+from brlbench.protocol import Protocol
 from brlbench.solvers.merged import Merged, merged, merged_bytes, solve_merged, step_back
 
 Visits = Annotated[Steps, Field(description="B: draw again when a pair is visited for the B-th time")]
@@ -91,25 +92,25 @@ def _replan(m: Sampling, rng: Array) -> None:
     m.stale[0] = False
 
 
-class Sampler(BuiltIn):
-    results_revision = 2
+class Sampler(CompiledAgent):
+    results_revision: ClassVar = 2
 
     def _rule(self) -> Rule:
         raise NotImplementedError
 
-    def build_memory(self, brief: Brief, lanes: int) -> Sampling:
-        prior, discount = brief.prior, 1 if brief.stages else brief.stationary_discount
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Sampling:
+        discount = 1 if protocol.stages else protocol.stationary_discount
         pairs, draws = (prior.states, prior.actions), self._most_draws(prior)
         return Sampling(
             rule=self._rule(),
             belief=source(prior.assumptions, int(draws.max())),
             model=merged(*pairs, int(draws.sum()), discount, prior.reward_scale),
-            q=np.zeros((brief.stages or 1, *pairs)),
+            q=np.zeros((protocol.stages or 1, *pairs)),
             visits=np.zeros(pairs, np.int64),
             steps=np.zeros(1, np.int64),
             stale=np.zeros(1, bool),
             rows_drawn=np.zeros(1, np.int64),
-            stages=brief.stages,
+            stages=protocol.stages,
             pairs=int(prior.allowed.sum()),
         )
 
@@ -141,8 +142,7 @@ class Sampler(BuiltIn):
     def models_sampled(self, memory: Sampling) -> float:
         return float(memory.rows_drawn[0] / memory.pairs)
 
-    def check_brief(self, brief: Brief) -> None:
-        prior = brief.prior
+    def check(self, prior: Distribution, protocol: Protocol) -> None:
         if self._rule().epsilon and (prior.reward_prior.is_learnt or isinstance(prior.assumptions.rows, Sparse)):
             raise Error(
                 f"{self!r} goes by the variance of Dirichlet rows alone, so it suits neither unknown rewards nor "
@@ -157,15 +157,14 @@ class Sampler(BuiltIn):
         largest_variance = 0.25 / (prior.counts.sum(axis=2) + 1)  # whatever is observed
         return np.floor(largest_variance / max(rule.epsilon, 1e-100)) + 2
 
-    def demands(self, brief: Brief) -> Demands:
-        prior = brief.prior
+    def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
         rule, pairs, draws = self._rule(), prior.states * prior.actions, self._most_draws(prior)
         rows = rule.models * (max(pairs, draws.sum() / 4) if rule.epsilon else draws.sum())
         entries = min(np.count_nonzero(prior.counts) / pairs, 12)
         draws_per_step = 1 / rule.period if rule.period else 0.2 / rule.delta if rule.delta else 0.01
         memory = merged_bytes(prior.states, draws.sum()) + source_bytes(prior.counts, draws.max())
-        seconds = 30e-9 + float(draws_per_step * rows * entries) * (25e-9 + 1e-9 * brief.stages)
-        return Demands(seconds, float(memory) + 8 * pairs * brief.stages)
+        seconds = 30e-9 + float(draws_per_step * rows * entries) * (25e-9 + 1e-9 * protocol.stages)
+        return Demands(seconds, float(memory) + 8 * pairs * protocol.stages)
 
 
 class BOSS(Sampler):
@@ -197,9 +196,8 @@ class SmarterSampler(Sampler):
     def _rule(self) -> Rule:
         return Rule(epsilon=self.epsilon, delta=self.delta)
 
-    def check_brief(self, brief: Brief) -> None:
-        super().check_brief(brief)
-        prior = brief.prior
+    def check(self, prior: Distribution, protocol: Protocol) -> None:
+        super().check(prior, protocol)
         largest_drift = 2 * sqrt(2 * (prior.states - 1))
         if self.delta >= largest_drift and (prior.counts == 1 / prior.states).all():
             warnings.warn(
@@ -208,8 +206,8 @@ class SmarterSampler(Sampler):
 
 
 class Periodic(Sampler):
-    def defaults_for(self, brief: Brief) -> dict[str, Any]:
-        return {"period": brief.reset_every} if brief.reset_every else {}
+    def defaults(self, prior: Distribution, protocol: Protocol) -> dict[str, Any]:
+        return {"period": protocol.reset_every} if protocol.reset_every else {}
 
 
 class NaiveBayes(Periodic):

@@ -6,17 +6,19 @@ in each backup. An untried pair starts from the prior's mean reward: from the lo
 """
 
 from math import inf, log, sqrt
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from brlbench.agents.base import Brief
-from brlbench.agents.contract import BuiltIn, Demands
+from brlbench.agents.compiled import CompiledAgent
 from brlbench.arrays import Array
+from brlbench.contract.hooks import Demands
 from brlbench.fields import NonNegative, Probability
 from brlbench.kernels.jit import inline, kernel
 from brlbench.kernels.streams import argmax
+from brlbench.problems.distribution import Distribution
+from brlbench.protocol import Protocol
 
 _SWEEPS = 10_000  # at most: plausible MDPs that are not communicating, as with a scale of 0, need not converge
 _DAMPING = 0.9  # makes a periodic MDP aperiodic, and keeps its optimal policies
@@ -26,7 +28,7 @@ class Confidence(NamedTuple):
     seen: Array  # [state, action, next state]
     visits: Array  # [state, action]
     visits_at_plan: Array  # [state, action]
-    paid: Array  # [state, action]: in all, rescaled
+    earned: Array  # [state, action]: in all, rescaled
     untried: Array  # [state, action]: the prior's mean reward, rescaled; −∞ if it is forbidden
     frequency: Array  # [state, action, next state]: this and the next two as of the last plan
     movable: Array  # [state, action]: half the L1 radius
@@ -55,7 +57,7 @@ def _widen(m: Confidence) -> None:
             n = m.visits_at_plan[x, u] = m.visits[x, u]
             share = 1 / max(1, n)
             m.movable[x, u] = row_radius * sqrt(share) / 2
-            m.reward[x, u] = (m.paid[x, u] * share if n else m.untried[x, u]) + reward_radius * sqrt(share)
+            m.reward[x, u] = (m.earned[x, u] * share if n else m.untried[x, u]) + reward_radius * sqrt(share)
             for y in range(states):
                 m.frequency[x, u, y] = m.seen[x, u, y] * share if n else 1 / states
 
@@ -108,35 +110,35 @@ def _plan(m: Confidence) -> None:
     m.stale[0] = False
 
 
-class UCRL2(BuiltIn):
+class UCRL2(CompiledAgent):
     """Optimism within confidence sets; of the prior it uses only the rewards' range and means (Jaksch et al. 2010)."""
 
-    results_revision = 2
+    results_revision: ClassVar = 2
 
     delta: Annotated[Probability, Field(gt=0)] = Field(0.05, description="δ: the chance that the sets miss the MDP")
     scale: NonNegative = Field(1, description="of both radii")
 
-    def build_memory(self, brief: Brief, lanes: int) -> Confidence:
-        prior, shape, extent = brief.prior, brief.prior.counts.shape, brief.prior.reward_prior.extent
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Confidence:
+        shape, extent = prior.counts.shape, prior.reward_prior.extent
         lowest, width = float(extent.min()), float(np.ptp(extent)) or 1.0
         expected = (prior.counts * prior.rewards).sum(axis=2) / prior.counts.sum(axis=2)
-        visits, visits_at_plan, paid, movable, reward = np.zeros((5, *shape[:2]))
+        visits, visits_at_plan, earned, movable, reward = np.zeros((5, *shape[:2]))
         return Confidence(
             seen=np.zeros(shape),
             visits=visits,
             visits_at_plan=visits_at_plan,
-            paid=paid,
+            earned=earned,
             untried=(expected - lowest) / width,
             frequency=np.zeros(shape),
             movable=movable,
             reward=reward,
-            q=np.zeros((self._stages(brief), *shape[:2])),
+            q=np.zeros((self._stages(prior, protocol), *shape[:2])),
             value=np.zeros(shape[0]),
             order=np.arange(shape[0]),
             steps=np.zeros(1, np.int64),
             stale=np.zeros(1, bool),
-            round=brief.reset_every or 0,
-            discount=float(brief.discount if brief.reset_every else 1),
+            round=protocol.reset_every,
+            discount=float(protocol.discount if protocol.reset_every else 1),
             lowest=lowest,
             width=width,
             delta=self.delta,
@@ -145,7 +147,7 @@ class UCRL2(BuiltIn):
 
     @staticmethod
     def reset(m: Confidence, rng: Array) -> None:
-        m.seen[:], m.visits[:], m.paid[:] = 0, 0, 0
+        m.seen[:], m.visits[:], m.earned[:] = 0, 0, 0
         m.steps[0], m.stale[0] = 0, True
         for x in range(len(m.order)):
             m.order[x] = x
@@ -160,15 +162,14 @@ class UCRL2(BuiltIn):
     def observe(m: Confidence, x: int, u: int, y: int, rng: Array, reward: float) -> None:
         m.seen[x, u, y] += 1
         m.visits[x, u] += 1
-        m.paid[x, u] += (reward - m.lowest) / m.width
+        m.earned[x, u] += (reward - m.lowest) / m.width
         m.steps[0] += 1
         m.stale[0] |= m.steps[0] % m.round == 0 if m.round else m.visits[x, u] >= 2 * m.visits_at_plan[x, u]
 
-    def _stages(self, brief: Brief) -> int:
-        return brief.steps_left(0) if brief.reset_every else 1
+    def _stages(self, prior: Distribution, protocol: Protocol) -> int:
+        return protocol.round if protocol.reset_every else 1
 
-    def demands(self, brief: Brief) -> Demands:
-        prior = brief.prior
-        sweeps = 1.2 if brief.reset_every else 0.1  # a step
-        memory = 16 * prior.counts.size + 8 * prior.states * prior.actions * self._stages(brief)
+    def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
+        sweeps = 1.2 if protocol.reset_every else 0.1  # a step
+        memory = 16 * prior.counts.size + 8 * prior.states * prior.actions * self._stages(prior, protocol)
         return Demands(30e-9 + sweeps * 1.5e-9 * prior.counts.size, memory)

@@ -6,14 +6,16 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from brlbench.agents.base import Brief
-from brlbench.agents.contract import BuiltIn, Demands
+from brlbench.agents.compiled import CompiledAgent
 from brlbench.agents.greedy import mean_model_demands
 from brlbench.arrays import Array
 from brlbench.beliefs.masks import random_action
 from brlbench.beliefs.mean_model import MeanModel, learn, mean_model, restart
+from brlbench.contract.hooks import Demands
 from brlbench.fields import Positive, Probability
 from brlbench.kernels.streams import argmax, uniform
+from brlbench.problems.distribution import Distribution
+from brlbench.protocol import Protocol
 from brlbench.solvers.planning import action_values
 
 
@@ -27,16 +29,15 @@ class Curiosity(NamedTuple):
     epsilon: float
 
 
-class VDBE(BuiltIn):
+class VDBE(CompiledAgent):
     """ε-greedy on the mean model, with an ε for each state that follows how much Q still changes (Tokic 2010)."""
 
     sigma: Positive = Field(description="σ: after a step, ε ← δ·tanh(abs(ΔQ)/2σ) + (1 − δ)·ε")
     delta: Annotated[Probability | None, Field(description="δ; by default, 1/actions")] = None
     epsilon: Probability = Field(1, description="ε at the start")
 
-    def build_memory(self, brief: Brief, lanes: int) -> Curiosity:
-        prior = brief.prior
-        model = mean_model(prior.assumptions, brief.stationary_discount, brief.stages)
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Curiosity:
+        model = mean_model(prior.assumptions, protocol.stationary_discount, protocol.stages)
         delta = 1 / prior.actions if self.delta is None else self.delta
         arrays = np.zeros(prior.actions), np.zeros(prior.states), np.ones(1, np.int64)
         return Curiosity(model, *arrays, self.sigma, delta, self.epsilon)
@@ -62,5 +63,5 @@ class VDBE(BuiltIn):
         action_values(m.model.solver, x, m.steps_left[0], m.q)
         m.epsilons[x] += m.delta * (tanh(abs(m.q[u] - before) / (2 * m.sigma)) - m.epsilons[x])
 
-    def demands(self, brief: Brief) -> Demands:
-        return mean_model_demands(brief)
+    def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
+        return mean_model_demands(prior, protocol)

@@ -6,5 +6,5 @@ from brlbench.problems.terminal import one_life_warning
 
 def cautions(setting: Setting) -> list[str]:
     """They depend on the test and the protocol, not on the prior."""
-    caution = one_life_warning(setting.test, setting.reset_every)
+    caution = one_life_warning(setting.test, setting.protocol.reset_every)
     return [caution] if caution else []

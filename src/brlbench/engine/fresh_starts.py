@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from brlbench.agents.base import Agent
-from brlbench.agents.contract import is_built_in, is_compiled
-from brlbench.agents.trained import TrainedAgent, Training, train, with_training
 from brlbench.arrays import Array
+from brlbench.contract.agent import Agent
+from brlbench.contract.hooks import is_compiled
+from brlbench.contract.trained import TrainedAgent, Training, train, with_training
 from brlbench.engine.afresh import Revival, call_afresh
 from brlbench.engine.loop import Play, played_with
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error
 from brlbench.installed import BRLBENCH, is_installed, location
 from brlbench.kernels import streams
+from brlbench.kernels.cache import is_ours
 from brlbench.problems.problem import MDPs
 
 _LONGEST_GAP = 64  # plays from one check to the next; a play is an episode, or a batched learner's batch
@@ -30,7 +31,7 @@ _TRIAL_SECONDS, _TRIAL_PLAYS = 1.0, (3, 200)  # of a fresh start: enough that ch
 
 def is_checked(agent: Agent) -> bool:
     """Whether it may be made to play more than was asked for."""
-    return not is_built_in(agent)
+    return not is_ours(agent)
 
 
 class _Episodes(NamedTuple):
@@ -43,8 +44,8 @@ class _Episodes(NamedTuple):
 
     def actions_of(self, agent: Agent, whereabouts: Array | None = None) -> bytes:
         run = Play(agent, self.setting, self.numbers, self.mdps, self.phase, whereabouts)
-        run.advance(self.setting.horizon)
-        return _digest(run.tape.actions)
+        run.advance(self.setting.protocol.horizon)
+        return _digest(run.env.actions)
 
 
 class _Sample(NamedTuple):
@@ -57,7 +58,7 @@ class _Sample(NamedTuple):
     def of(cls, run: Play, rows: slice) -> "_Sample":
         episodes = _Episodes(_bare(run.setting), run.episodes[rows], run.mdps.part(rows), run.phase)
         seconds = run.seconds * len(episodes.numbers) / len(run.episodes)
-        return cls(run.agent, episodes, _digest(run.tape.actions[rows]), seconds)
+        return cls(run.agent, episodes, _digest(run.env.actions[rows]), seconds)
 
     def repeats(self, whereabouts: Array) -> bool:
         return self.episodes.actions_of(self.agent, whereabouts) == self.actions
@@ -86,8 +87,8 @@ class Watch:
         count = min(_MOST_SAMPLES, 1 + len(plays) // 16) if len(plays) > 1 or not older else 0
         chosen = plays[:count] + (plays[count:][-_MOST_SAMPLES:] if is_compiled(run.agent) else [])
         for sample in [*older, *(_Sample.of(run, rows) for rows in chosen)]:
-            if not sample.repeats(run.tape.whereabouts):
-                self._judge(sample, run.tape.whereabouts)
+            if not sample.repeats(run.env.whereabouts):
+                self._judge(sample, run.env.whereabouts)
                 return
 
     def _judge(self, sample: _Sample, whereabouts: Array) -> None:
@@ -117,7 +118,7 @@ def train_alone(agent: TrainedAgent, setting: Setting, revival: Revival = nullco
     with suppress(Error):  # one that cannot leave this process has only one way to play
         trial = _trial_of(agent) if is_checked(agent) else None
     before = trial and _state_of(agent)
-    training = train(agent, setting.brief, setting.seed)
+    training = train(agent, setting.prior, setting.protocol, setting.seed)
     if not trial or (before and before == _state_of(agent)):
         return training
     numbers = played_with(agent, setting := _bare(setting), range(_MOST_SAMPLES))

@@ -9,14 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brlbench.agents.base import Brief
-from brlbench.agents.learned.agent import learned_lookahead, lookahead_seconds
-from brlbench.agents.learned.lookahead import Lookahead, best_value, look_ahead, sequel, start_luck
 from brlbench.arrays import Array
 from brlbench.beliefs.mean_model import learn, restart
+from brlbench.engine.environment import Environment, discounted_sums, discounted_total
 from brlbench.engine.setting import Setting
-from brlbench.engine.tape import Tape, discounted_sums, discounted_total
 from brlbench.kernels.jit import entry
+from brlbench.learned.lookahead import (
+    Lookahead,
+    best_value,
+    learned_lookahead,
+    look_ahead,
+    lookahead_seconds,
+    sequel,
+    start_luck,
+)
 from brlbench.problems.distribution import Distribution
 
 _NEGLIGIBLE_WEIGHT = 1e-3
@@ -32,23 +38,25 @@ class Verdicts(NamedTuple):
     best_action: Array  # the one taken, if none is better
 
 
-def verdicts(setting: Setting, tape: Tape, steps: int) -> Verdicts:
-    luck, loss = np.zeros((2, len(tape.states), steps))
-    found = Verdicts(luck, loss, np.array(tape.actions[:, :steps]))
-    _follow(lookahead_of_test(setting), tape.states, tape.actions, tape.successors, tape.paid, found)
+def verdicts(setting: Setting, env: Environment, steps: int) -> Verdicts:
+    luck, loss = np.zeros((2, len(env.states), steps))
+    found = Verdicts(luck, loss, np.array(env.actions[:, :steps]))
+    _follow(lookahead_of_test(setting), env.states, env.actions, env.successors, env.rewards, found)
     return found
 
 
-def judge(setting: Setting, tape: Tape) -> tuple[Array, dict[str, Array]]:
+def judge(setting: Setting, env: Environment) -> tuple[Array, dict[str, Array]]:
     """The control, and the discounted loss up to each of `loss_points` and in each state."""
     steps, points = _steps_judged(setting), loss_points(setting)
-    luck, loss, _ = verdicts(setting, tape, steps)
+    luck, loss, _ = verdicts(setting, env, steps)
     by_state = np.zeros((len(loss), setting.test.states))
     np.add.at(
-        by_state, (np.arange(len(loss))[:, None], tape.states[:, :steps]), loss * setting.discount ** np.arange(steps)
+        by_state,
+        (np.arange(len(loss))[:, None], env.states[:, :steps]),
+        loss * setting.protocol.discount ** np.arange(steps),
     )
-    losses = {"loss_by_step": discounted_sums(loss, setting.discount, points), "loss_by_state": by_state}
-    return discounted_total(luck, setting.discount), {
+    losses = {"loss_by_step": discounted_sums(loss, setting.protocol.discount, points), "loss_by_state": by_state}
+    return discounted_total(luck, setting.protocol.discount), {
         name: values.astype(np.float32) for name, values in losses.items()
     }
 
@@ -60,24 +68,24 @@ def loss_points(setting: Setting) -> Array:
 
 def judging_seconds(setting: Setting) -> float:
     """The rough cost of an episode."""
-    return _steps_judged(setting) * lookahead_seconds(brief_of_test(setting).prior)
+    return _steps_judged(setting) * lookahead_seconds(belief_of_test(setting))
 
 
-def brief_of_test(setting: Setting) -> Brief:
+def belief_of_test(setting: Setting) -> Distribution:
     assert isinstance(setting.test, Distribution)
-    return setting.brief._replace(prior=setting.test)
+    return setting.test
 
 
 def lookahead_of_test(setting: Setting) -> Lookahead:
     assert setting.value
-    return learned_lookahead(brief_of_test(setting), setting.value.arrays)
+    return learned_lookahead(belief_of_test(setting), setting.protocol, setting.value.arrays)
 
 
 def steps_weighing(least: float, setting: Setting) -> int:
     """How many steps have a discount above that."""
-    if setting.discount == 1:
-        return setting.horizon
-    return min(setting.horizon, ceil(log(least) / log(max(setting.discount, least))))
+    if setting.protocol.discount == 1:
+        return setting.protocol.horizon
+    return min(setting.protocol.horizon, ceil(log(least) / log(max(setting.protocol.discount, least))))
 
 
 def _steps_judged(setting: Setting) -> int:
@@ -85,13 +93,13 @@ def _steps_judged(setting: Setting) -> int:
 
 
 @entry
-def _follow(look: Lookahead, states: Array, actions: Array, successors: Array, paid: Array, out: Verdicts) -> None:
+def _follow(look: Lookahead, states: Array, actions: Array, successors: Array, rewards: Array, out: Verdicts) -> None:
     for i in range(len(states)):
         restart(look.model)
         for t in range(out.luck.shape[1]):
-            x, u, y, reward = np.int64(states[i, t]), np.int64(actions[i, t]), np.int64(successors[i, t]), paid[i, t]
+            x, u, y, reward = np.int64(states[i, t]), np.int64(actions[i, t]), np.int64(successors[i, t]), rewards[i, t]
             look_ahead(look, x, t)
-            surprise = reward + look.calendar.discount * sequel(look, u, y, reward) - look.q[u]
+            surprise = reward + look.protocol.discount * sequel(look, u, y, reward) - look.q[u]
             out.luck[i, t], best = start_luck(look, x, t) + surprise, best_value(look)
             for other in range(len(look.q)):
                 if look.q[other] == best > look.q[u] + _ROUNDING * look.judge.unit:

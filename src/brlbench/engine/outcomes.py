@@ -5,17 +5,17 @@ from typing import TypeAlias
 
 import numpy as np
 
-from brlbench.agents.base import Agent
-from brlbench.agents.contract import is_batched
 from brlbench.arrays import Array
+from brlbench.contract.agent import Agent
+from brlbench.contract.hooks import is_batched
 from brlbench.engine.controls import controls
+from brlbench.engine.environment import discounted_sums, discounted_total
 from brlbench.engine.fresh_starts import Watch
 from brlbench.engine.judged import judge
 from brlbench.engine.loop import Play, lanes_of, played_with
+from brlbench.engine.measures import stored_measures
 from brlbench.engine.pool import Pool, batches
-from brlbench.engine.regret import gaps
 from brlbench.engine.setting import Curves, Setting
-from brlbench.engine.tape import discounted_sums, discounted_total
 
 Outcomes: TypeAlias = dict[str, Array]  # the first axis of each is the episode
 TIMINGS = ("seconds", "curve_seconds", "latency", "setup_seconds")  # the only outcomes that differ between runs
@@ -62,7 +62,7 @@ def different_episodes(stored: Outcomes, count: int, compute: Callable[[range], 
 def batch_size(agent: Agent, setting: Setting) -> int:
     """As many episodes as fit in a little memory, or as the lanes hold if the run has to stop on its way."""
     lanes = lanes_of(agent, setting)
-    return lanes if setting.curves else lanes * max(1, _STEPS_PER_BATCH // (lanes * setting.horizon))
+    return lanes if setting.curves else lanes * max(1, _STEPS_PER_BATCH // (lanes * setting.protocol.horizon))
 
 
 def join(parts: Iterable[Outcomes]) -> Outcomes:
@@ -90,28 +90,24 @@ def evenly_spaced(count: int, horizon: int) -> Array:
 
 
 def _measure_batch(run: Play, best_returns: Array) -> Outcomes:
-    setting, tape, count = run.setting, run.tape, len(run.episodes)
+    setting, env, count = run.setting, run.env, len(run.episodes)
     outcomes = _trace_curves(run, setting.curves) if setting.curves else {}
-    run.advance(setting.horizon)
-    if setting.has_regret:
-        regrets = gaps(setting, run.mdps, tape)
-        outcomes["regret"] = discounted_total(regrets, setting.discount)
-        if setting.curves:
-            points = evenly_spaced(setting.curves.points, setting.horizon)
-            outcomes["curve_regret"] = discounted_sums(regrets, setting.discount, points)
+    run.advance(setting.protocol.horizon)
+    outcomes |= {each.sample: each.of(run) for each in stored_measures(setting.measure, setting.has_regret)}
+    if setting.has_regret and setting.curves:
+        points = evenly_spaced(setting.curves.points, setting.protocol.horizon)
+        outcomes["curve_regret"] = discounted_sums(run.gaps, setting.protocol.discount, points)
     if run.episodes.start == 0:
         outcomes |= _play_first_alone(run)
     if run.setup_seconds:
         outcomes["setup_seconds"] = np.full(count, run.setup_seconds)
-    outcomes["controls"] = controls(setting, run.mdps, tape)
+    outcomes["controls"] = controls(setting, run.mdps, env)
     if setting.value:
-        luck, losses = judge(setting, tape)
+        luck, losses = judge(setting, env)
         outcomes |= losses | {"controls": np.column_stack([outcomes["controls"], luck])}
     return outcomes | {
         "episode": np.arange(run.episodes.start, run.episodes.stop),
-        "discounted_return": discounted_total(tape.paid, setting.discount),
-        "total_reward": discounted_total(tape.paid, 1),
-        "optimal_value": best_returns[np.arange(count) % len(best_returns), tape.states[:, 0]],
+        "optimal_value": best_returns[np.arange(count) % len(best_returns), env.states[:, 0]],
         "seconds": np.full(count, run.seconds / count),
     }
 
@@ -124,16 +120,21 @@ def _play_first_alone(run: Play) -> Outcomes:
     agent, setting = run.agent, run.setting
     if lanes_of(agent, setting) == 1:
         return {}
-    steps = setting.horizon if is_batched(agent) else min(setting.horizon, _LATENCY_STEPS)
+    steps = setting.protocol.horizon if is_batched(agent) else min(setting.protocol.horizon, _LATENCY_STEPS)
     first = played_with(agent, setting, range(1))
-    alone = Play(agent, setting, first, run.mdps.part(slice(len(first))), whereabouts=run.tape.whereabouts)
+    alone = Play(agent, setting, first, run.mdps.part(slice(len(first))), whereabouts=run.env.whereabouts)
     alone.advance(steps)
-    return {"latency": np.append(alone.seconds * setting.horizon / steps, np.full(len(run.episodes) - 1, np.nan))}
+    return {
+        "latency": np.append(alone.seconds * setting.protocol.horizon / steps, np.full(len(run.episodes) - 1, np.nan))
+    }
 
 
 def _trace_curves(run: Play, curves: Curves) -> Outcomes:
     setting, count = run.setting, len(run.episodes)
-    points, tests = evenly_spaced(curves.points, setting.horizon), evenly_spaced(curves.tests, setting.horizon)
+    points, tests = (
+        evenly_spaced(curves.points, setting.protocol.horizon),
+        evenly_spaced(curves.tests, setting.protocol.horizon),
+    )
     seconds, models, frozen = [], [], np.empty((count, len(tests)))
     is_point, test_number = set(points.tolist()), {step: i for i, step in enumerate(tests.tolist())}
     for step in sorted({*is_point, *test_number}):
@@ -142,18 +143,12 @@ def _trace_curves(run: Play, curves: Curves) -> Outcomes:
             seconds.append(run.seconds / count)
             models.append(run.models_sampled())
         if step in test_number:
-            frozen[:, test_number[step]] = discounted_total(run.test_frozen(curves.test_steps).paid, setting.discount)
+            frozen[:, test_number[step]] = discounted_total(
+                run.test_frozen(curves.test_steps).rewards, setting.protocol.discount
+            )
     return {
-        "curve_reward": discounted_sums(run.tape.paid, 1, points),
+        "curve_reward": discounted_sums(run.env.rewards, 1, points),
         "curve_seconds": np.tile(np.array(seconds, np.float32), (count, 1)),
         "curve_models": np.tile(np.diff(models, prepend=0) / np.diff(points, prepend=0), (count, 1)),
         "curve_frozen_return": frozen,
     }
-
-
-def gains(run: Play) -> Array:
-    """Of each episode that has been played: the setting's measure, with the sign that makes more better."""
-    setting = run.setting
-    if setting.measure == "regret":
-        return -discounted_total(gaps(setting, run.mdps, run.tape), setting.discount)
-    return discounted_total(run.tape.paid, setting.discount if setting.measure == "score" else 1)

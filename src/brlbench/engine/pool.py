@@ -44,9 +44,9 @@ def draw_block(setting: Setting, number: int, values: Array | None = None) -> Bl
 
 
 def _best_returns(setting: Setting, mdps: MDPs) -> Array:
-    test, discount, horizon = setting.test, setting.discount, setting.horizon
-    if setting.reset_every:
-        return values_with_resets(mdps.transitions, mdps.rewards, mdps.start, discount, horizon, setting.reset_every)
+    test, discount, horizon = setting.test, setting.protocol.discount, setting.protocol.horizon
+    if setting.protocol.reset_every:
+        return values_with_resets(mdps.transitions, mdps.rewards, mdps.start, setting.protocol)
     scale = test.reward_scale if test.matching_belief else scale_of(mdps.rewards)
     if discount < 1 and horizon >= natural_horizon(scale.largest, discount):
         return optimal_values(mdps.transitions, mdps.rewards, discount, scale)

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from brlbench.engine.measures import MEASURES
 from brlbench.engine.outcomes import Outcomes
 from brlbench.engine.samples import samples_over_seeds
-from brlbench.engine.setting import MeasureName
 from brlbench.engine.stakes import Stakes
 
 FIRST_LOOK = 1_000
@@ -16,7 +16,7 @@ def looks(cap: int) -> list[int]:
     return [*(look for look in doublings if look < cap), cap]
 
 
-def is_precise(seeds: list[Outcomes], measure: MeasureName, precision: float, stakes: Stakes) -> bool:
+def is_precise(seeds: list[Outcomes], measure: str, precision: float, stakes: Stakes) -> bool:
     """The spread between seeds is left out, since no number of episodes would shrink it."""
-    sample = samples_over_seeds(seeds, stakes)["adjusted_return" if measure == "score" else measure]
+    sample = samples_over_seeds(seeds, stakes)[MEASURES[measure].sample]
     return replace(sample, by_seed=None).estimate().half_width <= precision

@@ -2,7 +2,7 @@
 
 It has the mean of V*(start) less the return, and far less noise. What follows a reset does not depend on the
 action, so a gap depends only on the steps left in its round. Backward induction takes those in turn, and reads off
-the tape the steps that each concerns: no table of values is kept.
+the environment the steps that each concerns: no table of values is kept.
 """
 
 from math import inf
@@ -10,8 +10,8 @@ from math import inf
 import numpy as np
 
 from brlbench.arrays import Array
+from brlbench.engine.environment import Environment
 from brlbench.engine.setting import Setting
-from brlbench.engine.tape import Tape
 from brlbench.kernels.jit import entry, inline
 from brlbench.problems.problem import MDPs
 from brlbench.solvers.induction import Induction, back_up, induction, take_best
@@ -20,11 +20,14 @@ from brlbench.solvers.known import of_mdp, solve_rows
 _SETTLED = 1e-13  # of the rewards
 
 
-def gaps(setting: Setting, mdps: MDPs, tape: Tape) -> Array:
+def gaps(setting: Setting, mdps: MDPs, env: Environment) -> Array:
     """[episode, step]"""
-    test, out = setting.test, np.empty(tape.states.shape)
-    solver, tolerance = induction(test.states, test.actions, setting.discount, 1), _SETTLED * test.reward_scale.telling
-    _write_gaps(solver, mdps.transitions, mdps.rewards, tape.states, tape.actions, tape.round, tolerance, out)
+    test, out = setting.test, np.empty(env.states.shape)
+    solver, tolerance = (
+        induction(test.states, test.actions, setting.protocol.discount, 1),
+        _SETTLED * test.reward_scale.telling,
+    )
+    _write_gaps(solver, mdps.transitions, mdps.rewards, env.states, env.actions, env.round, tolerance, out)
     return out
 
 

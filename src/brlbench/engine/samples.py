@@ -5,13 +5,14 @@ from functools import reduce
 import numpy as np
 
 from brlbench.arrays import Array
+from brlbench.engine.measures import MEASURES, PLAIN_SCORE
 from brlbench.engine.outcomes import CURVE_MEASURES, Outcomes, evenly_spaced, take
 from brlbench.engine.setting import Setting
 from brlbench.engine.stakes import Stakes, stake_in
 from brlbench.stats.adjustment import adjusted_sample
 from brlbench.stats.intervals import Estimate, Sample, over_seeds
 
-_PLAIN = ("discounted_return", "total_reward", "regret", "optimal_value")
+_PLAIN = [*(measure.sample for measure in (PLAIN_SCORE, *MEASURES.values())), "optimal_value"]
 
 
 def samples_of(outcomes: Outcomes, stakes: Stakes) -> dict[str, Sample]:
@@ -33,7 +34,9 @@ def curve_summaries(setting: Setting, seeds: list[Outcomes], stakes: Stakes) -> 
     for measure, name in CURVE_MEASURES.items():
         if setting.curves and name in seeds[0] and seeds[0][name].size:
             count = setting.curves.tests if measure == "frozen_return" else setting.curves.points
-            summaries[measure] = {"step": evenly_spaced(count, setting.horizon)} | by_column(seeds, name, stakes)
+            summaries[measure] = {"step": evenly_spaced(count, setting.protocol.horizon)} | by_column(
+                seeds, name, stakes
+            )
     return summaries
 
 

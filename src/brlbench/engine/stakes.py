@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from brlbench.arrays import Array
+from brlbench.engine.measures import MEASURES, stored_measures
 from brlbench.engine.outcomes import evenly_spaced
 from brlbench.engine.setting import Setting
 from brlbench.engine.survey import Survey, survey
@@ -21,15 +22,15 @@ _MOST_STEPS = 256  # followed; values are taken to go on growing as in the secon
 
 
 def stakes_of(setting: Setting) -> Stakes:
-    found, horizon, curves = survey(setting.test, setting.seed), setting.horizon, setting.curves
-    discounted, total = (_Prospects(found, discount, setting.reset_every) for discount in (setting.discount, 1))
-    last = discounted.over(horizon)
+    found, horizon, curves = survey(setting.test, setting.seed), setting.protocol.horizon, setting.curves
+    discounted, total = (
+        _Prospects(found, discount, setting.protocol.reset_every) for discount in (setting.protocol.discount, 1)
+    )
     stakes = {
-        "discounted_return": [last.of_return],
-        "regret": [last.of_return],
-        "optimal_value": [last.of_known_value],
-        "total_reward": [total.over(horizon).of_return],
+        each.sample: [(discounted if each.is_discounted else total).over(horizon).of_return]
+        for each in stored_measures(setting.measure, has_regret=True)
     }
+    stakes["optimal_value"] = [discounted.over(horizon).of_known_value]
     if curves:
         points = evenly_spaced(curves.points, horizon).tolist()
         stakes["curve_reward"] = [total.over(steps).of_return for steps in points]
@@ -40,9 +41,9 @@ def stakes_of(setting: Setting) -> Stakes:
 
 def search_stakes(setting: Setting) -> Stakes:
     """A search plays on the prior."""
-    discount = 1 if setting.measure == "total_reward" else setting.discount
-    prospects = _Prospects(survey(setting.prior, setting.seed), discount, setting.reset_every)
-    return {"search": [list(prospects.over(setting.horizon).of_return)]}
+    discount = setting.protocol.discount if MEASURES[setting.measure].is_discounted else 1
+    prospects = _Prospects(survey(setting.prior, setting.seed), discount, setting.protocol.reset_every)
+    return {"search": [list(prospects.over(setting.protocol.horizon).of_return)]}
 
 
 def stake_in(stakes: Stakes, name: str, column: int = 0) -> Stake:

@@ -86,7 +86,7 @@ class Entry:
 
     def __init__(self, function: Any, *, cached: bool = True, notice: str = "") -> None:
         """The `notice` is logged if it has to be compiled."""
-        self._function, self._cached, self._notice = function, cached, notice
+        self.function, self._cached, self._notice = function, cached, notice
         self._by_types: dict[Any, Kernel] = {}
 
     def __call__(self, *arguments: Any) -> Any:
@@ -100,11 +100,11 @@ class Entry:
         return self._by_types[types]
 
     def _compile(self, signature: tuple[Any, ...]) -> Kernel:
-        folder = cache_folder() / name_for(self._function, signature)
+        folder = cache_folder() / name_for(self.function, signature)
         with compiling_into(folder) if self._cached else nullcontext():
             if self._notice and not any(folder.glob("*/*")):
                 logging.getLogger("brlbench").warning(self._notice)
-            return numba.njit([signature], cache=self._cached, nogil=True, **_OPTIONS)(self._function)
+            return numba.njit([signature], cache=self._cached, nogil=True, **_OPTIONS)(self.function)
 
 
 entry = Entry

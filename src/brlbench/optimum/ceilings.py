@@ -4,13 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from brlbench.agents.learned.agent import lookahead_seconds
 from brlbench.agents.optimal import Optimal, belief_count, optimal_score
-from brlbench.engine.judged import brief_of_test, lookahead_of_test, steps_weighing
+from brlbench.engine.judged import belief_of_test, lookahead_of_test, steps_weighing
 from brlbench.engine.outcomes import Outcomes, join
 from brlbench.engine.pool import Pool, batches
 from brlbench.engine.setting import Setting
 from brlbench.fields import Model
+from brlbench.learned.lookahead import lookahead_seconds
 from brlbench.optimum.relaxation import SLIGHT_WEIGHT, best_paths
 from brlbench.problems.problem import MDPs
 from brlbench.solvers.known import values_with_resets
@@ -41,12 +41,11 @@ class KnownMDP(Ceiling):
     """No agent does better than one that is told the MDP."""
 
     def of(self, setting: Setting, mdps: MDPs, episodes: range) -> Outcomes:
-        calendar = setting.discount, setting.horizon, setting.reset_every or setting.horizon
-        values = values_with_resets(mdps.transitions, mdps.rewards, mdps.start, *calendar)
+        values = values_with_resets(mdps.transitions, mdps.rewards, mdps.start, setting.protocol)
         return {"ceiling": np.resize((values * mdps.start).sum(axis=1), len(episodes))}
 
     def needs(self, setting: Setting) -> tuple[float, float]:
-        steps = min(setting.horizon, 2 * (setting.reset_every or setting.horizon))
+        steps = min(setting.protocol.horizon, 2 * setting.protocol.round)
         return steps * (1e-7 + 2e-9 * setting.test.rewards.size), 0
 
 
@@ -54,11 +53,11 @@ class Exact(Ceiling):
     """The value of `optimal`, which needs no MDP."""
 
     def of(self, setting: Setting, mdps: MDPs, episodes: range) -> Outcomes:
-        return {"ceiling": np.full(len(episodes), optimal_score(brief_of_test(setting)))}
+        return {"ceiling": np.full(len(episodes), optimal_score(belief_of_test(setting), setting.protocol))}
 
     def needs(self, setting: Setting) -> tuple[float, float]:
-        demands = Optimal().demands(brief := brief_of_test(setting))
-        return 2 * belief_count(brief) * demands.seconds_per_step, demands.bytes_per_lane
+        demands = Optimal().demands(test := belief_of_test(setting), setting.protocol)
+        return 2 * belief_count(test, setting.protocol) * demands.seconds_per_step, demands.bytes
 
 
 class Relaxation(Ceiling):
@@ -80,8 +79,8 @@ class Relaxation(Ceiling):
         return {"ceiling": gains[-1], "pruned": pruned[-1], "ceiling_by_beam": np.column_stack(gains)}
 
     def needs(self, setting: Setting) -> tuple[float, float]:
-        test = brief_of_test(setting).prior
-        paths = sum(self.beams) * steps_weighing(SLIGHT_WEIGHT, setting) + len(self.beams) * setting.horizon
+        test = belief_of_test(setting)
+        paths = sum(self.beams) * steps_weighing(SLIGHT_WEIGHT, setting) + len(self.beams) * setting.protocol.horizon
         bytes_a_path = test.actions * (16 * test.states + 200)
         return paths * (3e-6 + 1.5 * lookahead_seconds(test)), max(self.beam, _PATHS_A_BATCH) * bytes_a_path
 

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brlbench.agents.learned.lookahead import Lookahead, look_ahead, sequel, start_luck
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import count, forget
 from brlbench.beliefs.mean_model import write_rows
+from brlbench.engine.environment import Environment, new_environment, outcome
 from brlbench.engine.setting import Setting
-from brlbench.engine.tape import Tape, blank_tape, outcome, world_of
 from brlbench.kernels import streams
 from brlbench.kernels.jit import entry, kernel
+from brlbench.learned.lookahead import Lookahead, look_ahead, sequel, start_luck
 from brlbench.problems.problem import MDPs
 from brlbench.solvers.planning import solve_afresh
 
@@ -45,32 +45,22 @@ class Steps(NamedTuple):
 
 def best_paths(look: Lookahead, setting: Setting, mdps: MDPs, episodes: range, beam: int) -> tuple[Array, Array]:
     """For each scenario, the best gain that was found, and whether the search pruned."""
-    size, (states, actions), seed = len(episodes), mdps.noise.shape[1:], setting.seed
-    tape = blank_tape(
-        world_of(mdps),
-        mdps.start,
-        episodes,
-        setting.horizon,
-        setting.reset_every,
-        1,
-        seed,
-        ("online",),
-        np.zeros(2, int),
-    )
+    size, (states, actions) = len(episodes), mdps.noise.shape[1:]
+    env = new_environment(mdps, episodes, setting.protocol, setting.seed)
     words = streams.keys(streams.root("beliefs"), range(states * actions))
     level = Level(np.arange(size), np.zeros(size, int), np.zeros((size, states, actions), np.uint32), np.zeros(size))
     pruned, weight = np.zeros(size, bool), 1.0
-    for t in range(setting.horizon):
-        if t % tape.round == 0:
-            level = level._replace(state=tape.states[level.scenario, t].astype(int))
+    for t in range(setting.protocol.horizon):
+        if t % env.round == 0:
+            level = level._replace(state=env.states[level.scenario, t].astype(int))
         steps = Steps(np.zeros((len(level.gain), actions), int), *np.zeros((2, len(level.gain), actions)))
-        _try_actions(look, tape, level, t, steps)
+        _try_actions(look, env, level, t, steps)
         parent, action = np.divmod(np.arange(steps.gain.size), actions)
         scenario, gain = level.scenario[parent], level.gain[parent] + weight * steps.gain.ravel()
-        weight *= setting.discount
-        if t + 1 == setting.horizon:
+        weight *= setting.protocol.discount
+        if t + 1 == setting.protocol.horizon:
             break
-        state, left = steps.successor.ravel() * bool((t + 1) % tape.round), level.state[parent]
+        state, left = steps.successor.ravel() * bool((t + 1) % env.round), level.state[parent]
         key = (level.visits.reshape(-1, len(words)) * words).sum(axis=1)[parent] + words[left * actions + action]
         kept = np.flatnonzero((_places(gain, key, state, scenario) == 0) & (gain > -np.inf))
         places = _places((gain + weight * steps.sequel.ravel())[kept], scenario[kept])
@@ -90,28 +80,28 @@ def _places(merit: Array, *labels: Array) -> Array:
 
 
 @kernel
-def _recall(look: Lookahead, tape: Tape, scenario: int, visits: Array) -> None:
+def _recall(look: Lookahead, env: Environment, scenario: int, visits: Array) -> None:
     """Give the model the belief that these visits lead to. It owes nothing to other paths, which saw the future."""
-    belief, counted = look.model.belief, tape.visits[0]
+    belief, counted = look.model.belief, env.visits[0]
     forget(belief)
     for x in range(visits.shape[0]):
         for u in range(visits.shape[1]):
             counted[x, u] = 0
             for _ in range(visits[x, u]):
-                y, reward = outcome(tape.world, scenario, tape.luck[scenario], counted, x, u)
+                y, reward = outcome(env.dynamics, scenario, env.keys[scenario], counted, x, u)
                 count(belief, x, u, y, reward)
     write_rows(look.model)
     solve_afresh(look.model.solver)
 
 
 @entry
-def _try_actions(look: Lookahead, tape: Tape, level: Level, t: int, out: Steps) -> None:
+def _try_actions(look: Lookahead, env: Environment, level: Level, t: int, out: Steps) -> None:
     for path in range(len(level.state)):
         scenario, x = level.scenario[path], level.state[path]
-        _recall(look, tape, scenario, level.visits[path])
+        _recall(look, env, scenario, level.visits[path])
         luck = start_luck(look, x, t)
         look_ahead(look, x, t)
         for u in range(len(look.q)):
-            y, reward = outcome(tape.world, scenario, tape.luck[scenario], tape.visits[0], x, u)
+            y, reward = outcome(env.dynamics, scenario, env.keys[scenario], env.visits[0], x, u)
             out.successor[path, u], out.sequel[path, u] = y, sequel(look, u, y, reward)
-            out.gain[path, u] = look.q[u] - look.calendar.discount * out.sequel[path, u] - luck
+            out.gain[path, u] = look.q[u] - look.protocol.discount * out.sequel[path, u] - luck

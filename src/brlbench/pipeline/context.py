@@ -1,37 +1,21 @@
-"""What each process of a crew knows: the frozen plan, the work folder, and how to build an agent."""
+"""What each worker knows: the frozen plan, the work folder, and how to build an agent."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from brlbench.agents.base import Agent
-from brlbench.arrays import Array
+from brlbench.contract.agent import Agent
 from brlbench.engine.afresh import Revival
 from brlbench.errors import Error
+from brlbench.pipeline.monitor import Monitor
 from brlbench.storage.records import this_machine
 from brlbench.storage.workspace import Workspace
+from brlbench.study.cells import Cell, Work
 from brlbench.study.loading import code_behind, loaded_agent
-from brlbench.study.plan import Cell, Plan
+from brlbench.study.plan import Plan
 from brlbench.study.reads import Inputs, changed
-
-
-class Witness:
-    """Is told how the work goes. This one tells nobody."""
-
-    whereabouts: Array | None = None  # where the episode loop keeps the episode and step under way
-
-    @contextmanager
-    def watching(self, label: str, seconds: float = float("inf")) -> Iterator[None]:
-        """Around code that may crash or hang. A sound episode of it takes about `seconds` at most."""
-        yield
-
-    def expect(self, key: str, units: int) -> None:
-        """So many units of an item are about to be computed."""
-
-    def count(self, key: str, units: int, seconds: float | None = None) -> None:
-        """So many more are done, in so much time on one rank."""
 
 
 class Context:
@@ -40,8 +24,8 @@ class Context:
     def __init__(self, plan: Plan, workspace: Workspace, study_folder: Path, unit_seconds: Mapping[str, float]):
         self.plan = plan.with_samplers(study_folder)
         self.workspace, self.unit_seconds = workspace, unit_seconds  # the last by item key
-        self.cells = {cell.id: cell for cell in plan.all_cells}
-        self.witness, self.machine = Witness(), this_machine("none")
+        self.cells, self.work = {cell.id: cell for cell in plan.played}, {work.id: work for work in plan.all_work}
+        self.monitor, self.machine = Monitor(), this_machine("none")
         self._study_folder = study_folder
         self._noted: dict[str, Inputs] = {}  # by key
         self._kept: dict[Callable[..., Any], tuple[tuple[Any, ...], Any]] = {}
@@ -54,7 +38,7 @@ class Context:
         """What loads the agent's code in another process."""
         return partial(loaded_agent, cell, self._study_folder)
 
-    def note_inputs(self, cell: Cell) -> None:
+    def note_inputs(self, cell: Work) -> None:
         """Enter in the ledger what the cell's code has read so far. Call this before its work is saved."""
         for code, keys in code_behind(cell, self._study_folder):
             inputs = code.reads.inputs(self._study_folder)

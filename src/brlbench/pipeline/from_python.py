@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tempfile
+import time
 import warnings
 import weakref
 from collections import ChainMap
@@ -15,31 +16,34 @@ from typing import Any
 
 import cloudpickle
 from loky import cpu_count
+from rich.console import Console
 
 from brlbench import shipped
-from brlbench.agents.base import Agent
-from brlbench.agents.contract import with_defaults
+from brlbench.contract.agent import Agent
+from brlbench.contract.hooks import with_defaults
 from brlbench.engine.afresh import Revival
 from brlbench.errors import Error
 from brlbench.pipeline import stages
-from brlbench.pipeline.context import Context, Witness
-from brlbench.pipeline.crew import Crew
+from brlbench.pipeline.context import Context
+from brlbench.pipeline.driver.progress import Bar, Progress
 from brlbench.pipeline.driver.run import Run
+from brlbench.pipeline.monitor import Monitor
+from brlbench.pipeline.notes import Kind, Note
 from brlbench.pipeline.processes import Processes
 from brlbench.pipeline.publish import is_published, publish
-from brlbench.pipeline.rehearsal import rehearse
 from brlbench.pipeline.schedule import PLAN
+from brlbench.pipeline.warm_up import warm_up
+from brlbench.pipeline.workers import Workers
 from brlbench.problems.problem import Problem
 from brlbench.report.results import Results, load
-from brlbench.report.text import one_line
 from brlbench.storage.archive import NAME, Archive, write_archive
 from brlbench.storage.workspace import FOLDER, Workspace
+from brlbench.study.cells import Cell, slug
 from brlbench.study.costs import estimate_costs
 from brlbench.study.document import Document
 from brlbench.study.expand import expand_study
 from brlbench.study.in_hand import study_from
 from brlbench.study.loading import loaded_agent
-from brlbench.study.plan import Cell, slug
 from brlbench.study.sources import Sources
 from brlbench.study.user_code import forget_loaded_code
 
@@ -126,27 +130,26 @@ def _compute(
     forget_loaded_code()
     plan = expand_study(document, sources)
     agents = {
-        cell.id: with_defaults(sources.agents[cell.agent], plan.setting(cell).brief)
+        cell.id: with_defaults(sources.agents[cell.agent], *plan.told(cell))
         for cell in plan.cells
         if cell.agent in sources.agents
     }
     in_hand = _InHand(agents, {problem.digest: problem for problem in sources.problems.values()})
     run = Run(plan, estimate_costs(plan, sources.folder, in_hand.agent), sources.folder, out)
-    seconds = {key: price.seconds for key, price in run.prices().items()}
-    make_context = partial(_Context, run.workspace.folder, sources.folder, seconds, in_hand)
+    make_context = partial(_Context, run.workspace.folder, sources.folder, run.unit_seconds(), in_hand)
     with ExitStack() as stack:
         stack.callback(run.end)
         run.begin(say=partial(print, file=sys.stderr) if progress else lambda _: None)
         context = make_context()
         if progress:
-            context.witness = line = _ProgressLine(run, seconds)
-            stack.callback(line.clear)
-        crew = Crew(context)
+            bar = stack.enter_context(Bar(Console(stderr=True, force_jupyter=False, highlight=False)))
+            context.monitor = _Shown(run, bar)
+        workers = Workers(context)
         if cores > 1 and (recipe := _pickled(make_context)):
-            crew = Processes(context, cores, recipe)
-            stack.callback(crew.dismiss)
-        rehearse(crew, run.items)
-        stages.compute_whole(crew)
+            workers = Processes(context, cores, recipe)
+            stack.callback(workers.dismiss)
+        warm_up(workers, run.items)
+        stages.compute_whole(workers)
         finish(run)
 
 
@@ -158,23 +161,12 @@ def _pickled(make_context: Callable[[], Context]) -> bytes | None:
         return None
 
 
-class _ProgressLine(Witness):
-    """Plain text, which a notebook shows as well as a terminal does."""
+class _Shown(Monitor):
+    def __init__(self, run: Run, bar: Bar) -> None:
+        super().__init__()
+        wanted = {key: sum(map(len, units)) for key, units in run.missing().items()}
+        self._bar, self._progress = bar, Progress({"": wanted}, run.prices())
 
-    def __init__(self, run: Run, unit_seconds: Mapping[str, float]) -> None:
-        self._name, self._unit_seconds, self._shown = one_line(run.plan.name), unit_seconds, ""
-        self._total = sum(sum(map(len, units)) * unit_seconds[key] for key, units in run.missing().items())
-        self._done = 0.0
-        self._show("starting; a first run also compiles the agents")
-
-    def count(self, key: str, units: int, seconds: float | None = None) -> None:
-        self._done += units * self._unit_seconds[key]
-        self._show(f"{int(100 * self._done / max(self._total, self._done, 1e-30))}% done")
-
-    def clear(self) -> None:
-        print(f"\r{' ' * len(self._shown)}\r", end="", file=sys.stderr, flush=True)
-
-    def _show(self, status: str) -> None:
-        if (text := f"{self._name}: {status}".ljust(len(self._shown))) != self._shown:
-            print(f"\r{text}", end="", file=sys.stderr, flush=True)
-            self._shown = text
+    def report(self) -> None:
+        self._progress.update([Note(Kind.PROGRESS, "", left=self.left, pace=self.pace)], time.monotonic())
+        self._bar.show(self._progress)

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
-from brlbench.pipeline.crew import Crew
+from brlbench.pipeline.workers import Workers
 from brlbench.storage.archive import Archive
 from brlbench.storage.workspace import Workspace
 from brlbench.study.costs import Cost
@@ -48,14 +48,14 @@ class Item(ABC):
         """Those of the units that are still wanted: in no file, or in a damaged one."""
 
     @abstractmethod
-    def compute(self, crew: Crew, units: range) -> None:
-        """Compute missing units. Save as it goes, and tell `crew.context.witness`."""
+    def compute(self, workers: Workers, units: range) -> None:
+        """Compute missing units. Save as it goes, and tell `workers.context.monitor`."""
 
     @classmethod
-    def compute_all(cls, crew: Crew, work: Sequence[tuple[Self, range]]) -> None:
+    def compute_all(cls, workers: Workers, work: Sequence[tuple[Self, range]]) -> None:
         """A job's share. A stage may do better, so that no rank waits between items."""
         for item, units in work:
-            item.compute(crew, units)
+            item.compute(workers, units)
 
     def archived(self, archive: Archive) -> list[range]:
         """The units that an archive holds."""

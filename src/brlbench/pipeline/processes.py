@@ -1,4 +1,4 @@
-"""A crew of processes on this machine, which can run classes that only a notebook or a script defines."""
+"""Worker processes on this machine, which can run classes that only a notebook or a script defines."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -11,14 +11,14 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from brlbench.errors import Error
 from brlbench.pipeline.context import Context
-from brlbench.pipeline.crew import Arguments, Crew
 from brlbench.pipeline.threads import thread_limits
+from brlbench.pipeline.workers import Arguments, Workers
 
 _TICK_SECONDS = 0.5
-_own_context: list[Context] = []  # in a member of the crew
+_own_context: list[Context] = []  # in a worker
 
 
-class Processes(Crew):
+class Processes(Workers):
     def __init__(self, context: Context, size: int, recipe: bytes) -> None:
         """`recipe` is a pickled function that makes a member's context."""
         super().__init__(context)

@@ -12,8 +12,9 @@ from brlbench.pipeline.schedule import PUBLISHED
 from brlbench.storage import hdf5
 from brlbench.storage.archive import NAME, Archive, write_archive
 from brlbench.storage.workspace import Workspace
+from brlbench.study.cells import Scoring, Work
 from brlbench.study.costs import distinct
-from brlbench.study.plan import Cell, Plan
+from brlbench.study.plan import Plan
 from brlbench.study.reads import fingerprint
 
 
@@ -93,7 +94,7 @@ def _seal(out: Path) -> str:
 
 def _was_redone(old: Path, new: Archive) -> bool:
     """Whether users' code has given other returns under the same key."""
-    before, cells = Archive(old), {c.key: c for c in distinct(new.plan.cells) if c.sampler or not c.built_in}
+    before, cells = Archive(old), {c.key: c for c in distinct(new.plan.cells) if c.pool.sampler or not c.spec.built_in}
     try:
         pairs = ((before.episodes(c), new.episodes(cells[c.key])) for c in before.plan.cells if c.key in cells)
         returns = ([each.outcomes["discounted_return"] for each in pair if each] for pair in pairs if all(pair))
@@ -103,16 +104,17 @@ def _was_redone(old: Path, new: Archive) -> bool:
 
 
 def _would_lose(old: Path, new: Plan) -> bool:
-    def covers(kept: Cell, cell: Cell) -> bool:
-        is_as_fine = not kept.precision or (kept.measure == cell.measure and kept.precision <= (cell.precision or 0))
-        return kept.episodes >= cell.episodes and is_as_fine
+    def covers(kept: Work, old: Work) -> bool:
+        fine, was = (getattr(each, "scoring", Scoring()) for each in (kept, old))
+        is_as_fine = not fine.precision or (fine.measure == was.measure and fine.precision <= (was.precision or 0))
+        return kept.episodes >= old.episodes and is_as_fine
 
-    kept: dict[str, list[Cell]] = {}
-    for cell in new.all_cells:
+    kept: dict[str, list[Work]] = {}
+    for cell in new.all_work:
         kept.setdefault(cell.key, []).append(cell)
     try:
         return not all(
-            any(covers(each, cell) for each in kept.get(cell.key, [])) for cell in Archive(old).plan.all_cells
+            any(covers(each, cell) for each in kept.get(cell.key, [])) for cell in Archive(old).plan.all_work
         )
     except Error:  # damaged or newer: not ours to judge
         return True

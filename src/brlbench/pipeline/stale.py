@@ -17,17 +17,16 @@ from brlbench.pipeline.context import Context
 from brlbench.pipeline.items import Item
 from brlbench.pipeline.processes import Processes
 from brlbench.pipeline.schedule import PLAN
-from brlbench.pipeline.stages import items_of
 from brlbench.pipeline.stages.episodes import EpisodesItem
-from brlbench.pipeline.stages.pool import kept_block
-from brlbench.pipeline.stages.train import judged_setting
+from brlbench.pipeline.stages.optimum import CeilingItem
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import Episodes
 from brlbench.storage.workspace import Workspace
 from brlbench.study import reads
+from brlbench.study.cells import Cell, Work
 from brlbench.study.costs import distinct
 from brlbench.study.loading import code_behind
-from brlbench.study.plan import Cell, Plan
+from brlbench.study.plan import Plan
 
 _REPLAYS = 3  # episodes of each cell
 
@@ -38,11 +37,11 @@ class Audit:
     def __init__(self, plan: Plan, study_folder: Path) -> None:
         self._plan, self._places = plan, (study_folder, Path.cwd())
         self._named: dict[str, set[str]] = {}  # by each key that users' code decides: inputs known before it runs
-        self._cells = {cell.key: cell for cell in plan.all_cells}
-        self._offline = {key for cell in plan.all_cells for key in cell.work_keys - {cell.key, cell.pool_key}}
-        for cell in plan.all_cells:
+        self._cells = {cell.key: cell for cell in plan.all_work}
+        self._offline = {key for cell in plan.all_work for key in cell.work_keys - {cell.key, cell.pool.key}}
+        for cell in plan.all_work:
             for code, keys in code_behind(cell, study_folder):
-                parameters = {} if cell.pool_key in keys else cell.parameters
+                parameters = cell.spec.parameters if isinstance(cell, Cell) and cell.pool.key not in keys else {}
                 names = {*reads.files_named(code.text, parameters, code.home, *self._places)}
                 names.update(reads.variables_named(code.text))
                 for key in keys:
@@ -68,7 +67,7 @@ class Audit:
 
     def discard_stale(self, workspace: Workspace, say: Callable[[str], None]) -> set[str]:
         """Gives the keys of what it discards. If a replay fails, nothing is discarded."""
-        changed, cells = self.changed(workspace), [c for c in distinct(self._plan.all_cells) if c.key in self._named]
+        changed, cells = self.changed(workspace), [c for c in distinct(self._plan.all_work) if c.key in self._named]
         stale = {key: f"{min(names).removeprefix('./')} has changed" for key, names in changed.items()}
         # A file that is gone may only be mislaid, as in a run from another folder: then the replay fails.
         sure = {key for key, names in changed.items() if any(now or name[0] == "$" for name, now in names.items())}
@@ -77,12 +76,12 @@ class Audit:
         for cell, agrees in zip(doubtful, self._replay(workspace, [cell.id for cell in doubtful]), strict=True):
             keys = cell.work_keys & self._named.keys()
             stale = stale if agrees else dict.fromkeys(keys, "its episodes now come out differently") | stale
-        unchecked_pools = self._named.keys() & {c.pool_key for c in cells} - {c.pool_key for c in stored}
+        unchecked_pools = self._named.keys() & {c.pool.key for c in cells} - {c.pool.key for c in stored}
         for cell in cells:
             if reasons := [stale[key] for key in sorted(cell.work_keys & stale.keys())]:
                 stale[cell.key] = reasons[0]
                 if cell in stored:
-                    say(f"{cell.agent} on {cell.test} is computed again: {reasons[0]}")
+                    say(f"{cell.title} is computed again: {reasons[0]}")
         # Episodes go first: their own ledgers may not show why.
         for key in [*(cell.key for cell in cells if cell.key in stale), *stale, *unchecked_pools]:
             workspace.discard(key)
@@ -90,7 +89,7 @@ class Audit:
             workspace.add_inputs(key, {(name, reads.present(name, *self._places)) for name in names})
         return set(stale)
 
-    def _changed(self, key: str, inputs: reads.Inputs, stored: Callable[[Cell], Episodes | None]) -> dict[str, str]:
+    def _changed(self, key: str, inputs: reads.Inputs, stored: Callable[[Work], Episodes | None]) -> dict[str, str]:
         """A variable counts only where no replay can tell whether it matters: many, such as a log's path, do not."""
         found, cell = reads.changed(inputs, *self._places), self._cells.get(key)
         files = {name: now for name, now in found.items() if not name.startswith("$")}
@@ -104,13 +103,13 @@ class Audit:
             return []
         recipe = partial(_context, workspace.folder.absolute(), self._places[0])
         with chdir(self._places[1]):
-            crew = Processes(recipe(), 1, cloudpickle.dumps(recipe))
+            workers = Processes(recipe(), 1, cloudpickle.dumps(recipe))
             try:
-                return list(crew.map(_agrees, [(cell_id,) for cell_id in cell_ids]))
+                return list(workers.map(_agrees, [(cell_id,) for cell_id in cell_ids]))
             except Error as error:
                 raise Error(f"stored work is kept, but could not be checked by a replay: {error}") from None
             finally:
-                crew.dismiss()
+                workers.dismiss()
 
 
 def resting_on(keys: Iterable[str], items: Mapping[str, Item]) -> set[str]:
@@ -122,7 +121,7 @@ def resting_on(keys: Iterable[str], items: Mapping[str, Item]) -> set[str]:
     return found
 
 
-def _archived(archive: Archive, cell: Cell) -> Episodes | None:
+def _archived(archive: Archive, cell: Work) -> Episodes | None:
     return next((archive.episodes(old) for old in archive.plan.cells if old.key == cell.key), None)
 
 
@@ -131,18 +130,12 @@ def _context(work: Path, study_folder: Path) -> Context:
 
 
 def _agrees(context: Context, cell_id: str) -> bool:
-    cell, workspace = context.cells[cell_id], context.workspace
-    episodes, search = workspace.read_episodes(cell), workspace.finished_search(cell)
+    work, cell, workspace = context.work[cell_id], context.cells.get(cell_id), context.workspace
+    episodes, search = workspace.read_episodes(work), cell and workspace.finished_search(cell)
     if not episodes or UNREPEATABLE in episodes.outcomes:
         return True
-    if cell.tuning and not search:
+    if cell and cell.offline.tuning and not search:
         return False
-    item, setting = context.kept(_items)[cell.key], judged_setting(context, cell_id)
-    assert isinstance(item, EpisodesItem)
-    pool = partial(kept_block, context, cell_id)
-    again = partial(item.outcomes, context, cell, search.chosen if search else {}, setting, pool=pool)
+    stage = EpisodesItem if cell else CeilingItem
+    again = partial(stage.outcomes, context, cell_id, search.chosen if search else {}, watched=False)
     return next(different_episodes(episodes.outcomes, _REPLAYS, again), None) is None
-
-
-def _items(context: Context) -> dict[str, Item]:
-    return items_of(context.plan)

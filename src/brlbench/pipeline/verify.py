@@ -8,20 +8,21 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
-from brlbench.agents.trained import with_training
+from brlbench.contract.trained import with_training
 from brlbench.engine.outcomes import Outcomes, different_episodes, measure
 from brlbench.engine.pool import draw_block
 from brlbench.errors import Error
 from brlbench.pipeline.restore import write_new
 from brlbench.storage.archive import Archive
+from brlbench.study.cells import CeilingWork, Cell, Work
 from brlbench.study.expand import read_study
 from brlbench.study.loading import loaded_agent
-from brlbench.study.plan import Cell, Plan
+from brlbench.study.plan import Plan
 from brlbench.study.reads import changed
 from brlbench.tuning.space import space_of
 
 
-def replay_samples(archive: Archive, count: int, run_code: bool = False) -> Iterator[tuple[Cell, list[int] | None]]:
+def replay_samples(archive: Archive, count: int, run_code: bool = False) -> Iterator[tuple[Work, list[int] | None]]:
     """For each cell, which of `count` evenly spread episodes come out differently; None if not comparable.
 
     With `run_code`, users' agents and samplers are loaded from the archive's copies of their files.
@@ -30,7 +31,7 @@ def replay_samples(archive: Archive, count: int, run_code: bool = False) -> Iter
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         revived = _revived(archive.plan, folder) if run_code else None
-        for cell in archive.plan.all_cells:
+        for cell in archive.plan.all_work:
             if not (episodes := archive.episodes(cell)):
                 continue
             plan = archive.plan if archive.plan.is_replayable(cell) else revived
@@ -46,14 +47,17 @@ def replay_samples(archive: Archive, count: int, run_code: bool = False) -> Iter
             yield cell, different
 
 
-def _twin(cell: Cell, revived: Plan | None) -> Cell | None:
-    """The same work. Earlier releases left the place of the code out of a revision, and out of a sampler's digest."""
-    for twin in revived.all_cells if revived else []:
-        is_alike = (twin.test, twin.agent) == (cell.test, cell.agent) and f"{twin.revision}.".startswith(
-            f"{cell.revision}."
-        )
-        test = cell.test_digest if cell.sampler else twin.test_digest
-        if is_alike and replace(twin, revision=cell.revision, test_digest=test).key == cell.key:
+def _twin(work: Work, revived: Plan | None) -> Work | None:
+    """The same work. Before format 3, the place of users' code was in no revision and in no sampler's digest."""
+    for twin in (each for each in revived.all_work if each.id == work.id) if revived else []:
+        alike = replace(twin, pool=replace(twin.pool, test_digest=work.pool.test_digest)) if work.pool.sampler else twin
+        if (
+            isinstance(alike, Cell)
+            and isinstance(work, Cell)
+            and alike.spec.revision.startswith(f"{work.spec.revision}.")
+        ):
+            alike = replace(alike, spec=replace(alike.spec, revision=work.spec.revision))
+        if alike.key == work.key:
             return twin
     return None
 
@@ -69,10 +73,11 @@ def _revived(plan: Plan, folder: Path) -> Plan | None:
 
 
 @contextmanager
-def _measure_of(archive: Archive, cell: Cell, twin: Cell, folder: Path) -> Iterator[Callable[..., Outcomes]]:
-    if cell.ceiling:
+def _measure_of(archive: Archive, cell: Work, twin: Work, folder: Path) -> Iterator[Callable[..., Outcomes]]:
+    if isinstance(cell, CeilingWork):
         yield cell.ceiling.measure
         return
+    assert isinstance(cell, Cell) and isinstance(twin, Cell)
     with loaded_agent(twin, folder) as agent:
         picked = space_of(agent).choose(search.chosen) if (search := archive.search(cell)) else agent
         yield partial(measure, with_training(picked, archive.training(cell)))

@@ -137,6 +137,6 @@ def check_rewards_suit(prior: Distribution, mdps: MDPs) -> None:
         differ = (prior.reward_prior.means != mdps.rewards).any(axis=0) & (prior.allowed & mdps.allowed[0])[:, :, None]
         tables.refuse_where(differ, "the prior's rewards differ from the test's")
     elif isinstance(prior.reward_prior, Bernoulli):
-        paid = np.append(mdps.rewards, mdps.listed[..., 1][mdps.listed[..., 0] >= 0])
-        if paid.min() < 0 or paid.max() > 1 or (mdps.noise > 0).any():
+        payable = np.append(mdps.rewards, mdps.listed[..., 1][mdps.listed[..., 0] >= 0])
+        if payable.min() < 0 or payable.max() > 1 or (mdps.noise > 0).any():
             raise Error("a Bernoulli prior needs rewards from 0 to 1, and the test can pay others")

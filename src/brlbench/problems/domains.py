@@ -15,6 +15,7 @@ from brlbench.problems.distribution import Distribution
 from brlbench.problems.families import DeepSea
 from brlbench.problems.maze import MOVES, Maze
 from brlbench.problems.problem import Problem
+from brlbench.protocol import Protocol
 
 _CHAIN_REWARDS = [2, 0, 0, 0, 10]
 
@@ -79,7 +80,7 @@ def bandit(arms: int) -> Distribution:
 
 def _random_mdp() -> Distribution:
     problem = Distribution(np.ones((10, 5, 10)), {"normal": {"mean": 1, "sd": 1, "noise": 1}})
-    problem.default_reset = 10
+    problem.protocol = Protocol(reset_every=10)
     return problem
 
 
@@ -145,7 +146,7 @@ RELATIVE_PRIORS = {
 
 
 @cache
-def distribution(name: str) -> Problem:
+def built_in(name: str) -> Problem:
     """A built-in distribution or fixed MDP; `brlbench list` shows the names."""
     for known, (_, build) in DOMAINS.items():
         if known.lower() == str(name).lower():
@@ -165,7 +166,7 @@ def prior_for(name: str, test: Problem) -> Problem:
             return Distribution.of_rows(Dirichlet(np.full(shape, 1 / test.states)), *shared)
         case "sparse":
             return Distribution.of_rows(Sparse(test.states, test.actions), *shared)
-    return distribution(name)
+    return built_in(name)
 
 
 def derive(source: Problem, scale: float = 1, add: float = 0, rewards: Any = None) -> Distribution:

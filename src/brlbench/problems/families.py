@@ -11,6 +11,7 @@ from brlbench.beliefs.rewards import Known
 from brlbench.errors import Error, describe_exception
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.problem import MDPs, Problem, generator
+from brlbench.protocol import Protocol
 
 Sampler = Callable[[np.random.Generator], Distribution]
 
@@ -26,7 +27,7 @@ class DeepSea(Problem):
         if size < 2:
             raise Error("deep_sea needs a size of 2 or more")
         limits.check_shape(size * size, 2)
-        self.default_reset = self._size = size
+        self.protocol, self._size = Protocol(reset_every=size), size
         cells = np.arange(size * size)
         below, column = (cells // size + 1) % size * size, cells % size
         self._moves = below[:, None] + np.clip(column[:, None] + [-1, 1], 0, size - 1)  # left, right

@@ -16,7 +16,7 @@ except ImportError as error:
     raise Error("brlbench.environment needs Gymnasium: install the `gymnasium` extra") from error
 
 
-class Environment(gymnasium.Env[Any, Any]):
+class GymEnvironment(gymnasium.Env[Any, Any]):
     """It never ends. As in the toy-text environments, `P` and `initial_state_distrib` describe it."""
 
     def __init__(self, problem: Problem, seed: int | None) -> None:

@@ -11,6 +11,7 @@ from brlbench.arrays import Array
 from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.belief import RewardPrior
 from brlbench.beliefs.rewards import Known
+from brlbench.protocol import Protocol
 from brlbench.solvers.scale import Scale, scale_of
 
 _NAMELESS = {"counts", "probabilities", "rewards", "start"}  # in digests, as release 1 made them
@@ -43,7 +44,7 @@ class Problem:
 
     fixed = False  # whether its transitions are certain, so that it cannot be a prior
     is_one_mdp = False
-    default_reset: int | None = None  # the length of a round, unless a study gives one
+    protocol = Protocol()  # for the keys that a study does not give
     time_limit: int | None = None  # the most steps that a round may have
 
     def __init__(self, reward_prior: RewardPrior, start_probabilities: Array, allowed: Array | None = None) -> None:

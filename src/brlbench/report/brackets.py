@@ -1,4 +1,4 @@
-"""Where each test's Bayes-optimal score lies, from the yardsticks of `optimum`. docs/optimum.md has the methods."""
+"""Where each test's Bayes-optimal score lies, from the work of `optimum`. docs/optimum.md has the methods."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from brlbench.report.seeds import Seeds
 from brlbench.report.text import estimate
 from brlbench.stats.intervals import Estimate, Sample
 from brlbench.storage.archive import Archive
-from brlbench.study.plan import Cell
+from brlbench.study.cells import CeilingWork, Cell, Work, by_kind
 
 FLOOR, EXACT, PROVEN, ESTIMATE = KINDS = "floor", "exact", "proven", "estimate"
 GAP_COLUMNS = ["gap", "gap_half_width", "gap_kind"]
@@ -72,8 +72,8 @@ Brackets = dict[tuple[str, str], Bracket]  # by experiment and test
 
 
 def brackets_of(archive: Archive) -> Brackets:
-    cells: dict[tuple[str, str], list[Cell]] = {}
-    for cell in [*archive.plan.yardsticks, *(cell for cell in archive.plan.cells if cell.has_optimum)]:
+    cells: dict[tuple[str, str], list[Work]] = {}
+    for cell in [*archive.plan.optimum_work, *(cell for cell in archive.plan.cells if cell.scoring.has_optimum)]:
         cells.setdefault((cell.experiment, cell.test), []).append(cell)
     return {names: _bracket(archive, theirs) for names, theirs in cells.items()}
 
@@ -83,22 +83,20 @@ def as_frame(brackets: Brackets) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["experiment", "test", *Limit._fields])
 
 
-def _bracket(archive: Archive, cells: list[Cell]) -> Bracket:
-    found, random, by_beam = (
-        list(_floor(archive, [cell for cell in cells if not cell.ceiling])),
-        Estimate(),
-        dict[int, Estimate](),
-    )
+def _bracket(archive: Archive, work: list[Work]) -> Bracket:
+    cells, ceilings = by_kind(work)
+    found, random, by_beam = list(_floor(archive, cells)), Estimate(), dict[int, Estimate]()
     for cell in cells:
-        if not cell.yardstick or not (stored := archive.episodes(cell)) or len(stored) < min(2, cell.episodes):
-            continue
-        if cell.type == "random":
+        if cell.is_baseline and cell.spec.type == "random" and (stored := archive.episodes(cell)) and len(stored) > 1:
             random = _score([stored.outcomes], archive.plan.stakes(cell))
-        elif isinstance(cell.ceiling, Relaxation):
-            limit, by_beam = _relaxed(cell.ceiling, stored.outcomes, _known(archive, cells, len(stored)))
+    for each in ceilings:
+        if not (stored := archive.episodes(each)) or len(stored) < min(2, each.episodes):
+            continue
+        if isinstance(relaxation := each.ceiling, Relaxation):
+            limit, by_beam = _relaxed(relaxation, stored.outcomes, _known(archive, ceilings, len(stored)))
             found.append(limit)
-        elif cell.ceiling:
-            found += _solved(cell, stored.outcomes["ceiling"], archive.plan.stakes(cell))
+        else:
+            found += _solved(each, stored.outcomes["ceiling"], archive.plan.stakes(each))
     loosest_first = sorted(found, key=lambda limit: -limit.top)
     tightest = {limit.kind: limit for limit in loosest_first}
     return Bracket({kind: tightest[kind] for kind in KINDS if kind in tightest}, random, by_beam)
@@ -107,7 +105,7 @@ def _bracket(archive: Archive, cells: list[Cell]) -> Bracket:
 def _floor(archive: Archive, cells: list[Cell]) -> Iterator[Limit]:
     """Any agent's score is a floor. Even episodes pick the agent, and would flatter it, so odd ones measure it."""
     entries = []
-    for seeds in [*(Seeds(archive, [cell]) for cell in cells if cell.yardstick), *_of_the_study(archive, cells)]:
+    for seeds in [*(Seeds(archive, [cell]) for cell in cells if cell.is_baseline), *_of_the_study(archive, cells)]:
         is_odd = seeds.episodes % 2 == 1
         if min(is_odd.sum(), (~is_odd).sum()) >= 2:
             even, odd = (
@@ -116,26 +114,26 @@ def _floor(archive: Archive, cells: list[Cell]) -> Iterator[Limit]:
             entries.append((even.mean - even.half_width, odd, seeds.cells[0], is_odd.sum()))
     if entries:
         _, score, cell, episodes = max(entries, key=lambda entry: entry[0])
-        agent = cell.agent if cell.yardstick else f"the study's {cell.agent} (prior {cell.prior})"
+        agent = cell.agent if cell.is_baseline else f"the study's {cell.agent} (prior {cell.prior})"
         yield Limit(FLOOR, *score, f"the score of {agent} on {episodes:,} MDPs that had no part in picking it")
 
 
 def _of_the_study(archive: Archive, cells: list[Cell]) -> Iterator[Seeds]:
-    return Seeds.among(archive, (cell for cell in cells if not cell.yardstick))
+    return Seeds.among(archive, (cell for cell in cells if not cell.is_baseline))
 
 
 def _score(seeds: list[Outcomes], stakes: Stakes) -> Estimate:
     return samples_over_seeds(seeds, stakes)["adjusted_return"].estimate()
 
 
-def _known(archive: Archive, cells: list[Cell], most: int) -> Sample:
+def _known(archive: Archive, cells: list[CeilingWork], most: int) -> Sample:
     """The values of the first MDPs with the MDP known. They are empty until the run has some."""
     cell = next(cell for cell in cells if cell.type == "known_mdp")
     values = stored.outcomes["ceiling"][:most] if (stored := archive.episodes(cell)) else np.empty(0)
     return Sample(values, stake=stake_in(archive.plan.stakes(cell), "optimal_value"))
 
 
-def _solved(cell: Cell, values: np.ndarray, stakes: Stakes) -> list[Limit]:
+def _solved(cell: CeilingWork, values: np.ndarray, stakes: Stakes) -> list[Limit]:
     if cell.type == "exact":
         return [Limit(EXACT, float(values[0]), 0.0, "dynamic programming over beliefs")]
     if cell.episodes == 1:

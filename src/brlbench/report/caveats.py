@@ -47,7 +47,7 @@ def _doubtful_searches(results: Results) -> list[str]:
         f"The search for {cell.agent_and_seed} ({setting_of(results, cell)}) {doubt}."
         for cell in searches(c for c in results.plan.cells if (c.experiment, c.test, c.prior) in main)
         if (search := results.archive.search(cell))
-        for doubt in doubts(cell.parameters, search.candidates, search.tally)
+        for doubt in doubts(cell.spec.parameters, search.candidates, search.tally)
     ]
     if (others := len(found) - _MOST_DOUBTS) <= 1:
         return found
@@ -58,7 +58,7 @@ def _unfinished(results: Results) -> Iterator[str]:
     summary = results.summary
     if unfinished := (~summary["complete"]).sum():
         yield f"The run is unfinished: episodes are missing from {unfinished} of {len(summary)} cells."
-    if any(len(results.archive.episodes(cell) or ()) < cell.episodes for cell in results.plan.yardsticks):
+    if any(len(results.archive.episodes(cell) or ()) < cell.episodes for cell in results.plan.optimum_work):
         yield "The floors and ceilings of `optimum` are unfinished, so the gaps may still change."
 
 
@@ -75,7 +75,7 @@ def _refuted_ceilings(results: Results) -> Iterator[str]:
 def _imprecise(results: Results) -> Iterator[str]:
     capped = [
         f"{seeds.cells[0].agent} on {seeds.cells[0].test}"
-        for seeds in Seeds.among(results.archive, [cell for cell in results.plan.cells if cell.precision])
+        for seeds in Seeds.among(results.archive, [cell for cell in results.plan.cells if cell.scoring.precision])
         if len(seeds.episodes) == seeds.cells[0].episodes and not seeds.is_precise
     ]
     if capped:
@@ -88,7 +88,7 @@ def _judged_on_throughput(results: Results) -> Iterator[str]:
     agents = [
         cell.agent
         for cell in map(results.cell, untimed["cell"])
-        if cell.budgets["online_per_decision"] and results.plan.is_current(cell)
+        if cell.scoring.budgets["online_per_decision"] and results.plan.is_current(cell)
         if lanes_of(results.agent(cell.id), results.plan.setting(cell)) > 1
     ]
     if agents:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from brlbench.arrays import Array
-from brlbench.report.measures import MEASURES
+from brlbench.engine.measures import MEASURES
 from brlbench.stats.intervals import Sample
 from brlbench.stats.paired import Difference, PairedTest, holm
 

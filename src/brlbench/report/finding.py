@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from brlbench.engine.measures import SCORE, Measure
 from brlbench.report.brackets import ESTIMATE
 from brlbench.report.groups import Group, split
-from brlbench.report.measures import SCORE, Measure
 from brlbench.report.text import estimate, listing
 from brlbench.stats.agreement import reach_the_highest
 
@@ -54,7 +54,9 @@ def _nearest(group: Group) -> str:
 
 def _across(groups: list[Group]) -> str:
     measure, by_tests = groups[0].measure, _most_often(groups, _best_by_tests)
-    discounted = "discounted " if measure == SCORE and all(group.first.discount < 1 for group in groups) else ""
+    discounted = (
+        "discounted " if measure == SCORE and all(group.first.protocol.discount < 1 for group in groups) else ""
+    )
     opening = f"In {discounted}{measure.label.lower()}"
     if long_runs := [group for group in groups if group.headline != measure]:
         by_intervals = _most_often(long_runs, _best_by_intervals)

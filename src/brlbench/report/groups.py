@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import pandas as pd
 
+from brlbench.engine.measures import MEASURES, REGRET, SCORE, TOTAL_REWARD, Measure
 from brlbench.report.comparisons import GROUP
-from brlbench.report.measures import KNOWN_MDP, MEASURES, REGRET, SCORE, TOTAL_REWARD, Measure
 from brlbench.report.results import Results
 from brlbench.stats.intervals import Estimate
-from brlbench.study.plan import Cell, slug
+from brlbench.study.cells import Cell, slug
 
 Item = TypeVar("Item")
 
@@ -28,17 +28,17 @@ class Group:
 
     @property
     def accurate(self) -> bool:
-        return self.first.prior_digest == self.first.test_digest
+        return self.first.prior_digest == self.first.pool.test_digest
 
     @property
     def measure(self) -> Measure:
         """What the study ranks and tests by."""
-        return MEASURES[self.first.measure]
+        return MEASURES[self.first.scoring.measure]
 
     @property
     def headline(self) -> Measure:
         """What tables and figures are ordered by. A discounted score hides all but the start of a long run."""
-        hidden = self.measure == SCORE and self.first.curves and self.first.discount < 1
+        hidden = self.measure == SCORE and self.first.scoring.curves and self.first.protocol.discount < 1
         return TOTAL_REWARD if hidden else self.measure
 
     @property
@@ -48,7 +48,7 @@ class Group:
     @property
     def gap_kind(self) -> str:
         """Of the ceiling that its agents are measured against; empty if there is none."""
-        return max(self.rows["gap_kind"]) if self.first.has_optimum else ""
+        return max(self.rows["gap_kind"]) if self.first.scoring.has_optimum else ""
 
     @property
     def finished(self) -> pd.DataFrame:
@@ -59,7 +59,7 @@ class Group:
     def known_mdp_score(self) -> Estimate:
         """The best possible score with the MDP known, over the most MDPs that any agent met."""
         row = self.rows.iloc[self.rows["episodes"].argmax()]
-        mean, width = row[KNOWN_MDP.mean], row[KNOWN_MDP.half_width]
+        mean, width = row["optimal_value"], row["optimal_value_half_width"]
         return Estimate(mean) if width <= 1e-12 * abs(mean) else Estimate(mean, width)  # one MDP has no interval
 
     @property

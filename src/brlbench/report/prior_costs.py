@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from brlbench.engine.measures import Measure
 from brlbench.report.groups import Group
-from brlbench.report.measures import Measure
 
 
 def prior_costs(groups: list[Group], measure: Measure) -> pd.DataFrame:

@@ -5,15 +5,16 @@ from typing import Any
 
 import pandas as pd
 
-from brlbench.problems.domains import DOMAINS, distribution
+from brlbench.engine.measures import MEASURES, SCORE, TOTAL_REWARD
+from brlbench.problems.domains import DOMAINS, built_in
+from brlbench.protocol import Protocol
 from brlbench.report.groups import Group, groups_of
-from brlbench.report.measures import MEASURES, SCORE, TOTAL_REWARD
 from brlbench.report.results import Results
 from brlbench.stats.agreement import agreement
 from brlbench.stats.intervals import Estimate
 from brlbench.study.agent_grid import label
 from brlbench.study.agent_types import BUILT_IN
-from brlbench.study.plan import Cell
+from brlbench.study.cells import Cell
 from brlbench.study.published import BY_DEFAULT, Figure, read_figures
 
 _COLUMNS = ["group", "cell", "agent", "source", "measure", "published", "published_half_width", "agrees"]
@@ -38,12 +39,12 @@ def published_scores(results: Results) -> pd.DataFrame:
 
 
 def _sources(cell: Cell) -> list[str]:
-    return BY_DEFAULT if cell.published is None else cell.published
+    return BY_DEFAULT if cell.scoring.published is None else cell.scoring.published
 
 
 def _rows(group: Group, figure: Figure) -> Iterator[tuple[Any, ...]]:
     measure = MEASURES[figure.measure]
-    ours = SCORE if measure == TOTAL_REWARD and group.first.discount == 1 else measure  # the same, but sharper
+    ours = SCORE if measure == TOTAL_REWARD and group.first.protocol.discount == 1 else measure  # the same, but sharper
     theirs = figure.source, figure.measure, *figure.estimate
     cells = [cell for cell in group.cells if figure.agent.lower() in (cell.agent.lower(), _plain_name(cell))]
     for cell in cells:
@@ -51,18 +52,20 @@ def _rows(group: Group, figure: Figure) -> Iterator[tuple[Any, ...]]:
         if row["episodes"]:
             verdict = agreement(Estimate(row[ours.mean], row[ours.half_width]), figure.estimate)
             yield group.first.id, cell.id, cell.agent, *theirs, verdict
-    if not cells and group.first.published:
+    if not cells and group.first.scoring.published:
         yield group.first.id, "", figure.agent, *theirs, ""
 
 
 def _has_protocol(cell: Cell, figure: Figure) -> bool:
     def holds(key: str, value: Any) -> bool:
         if key not in ("test", "prior"):
-            return getattr(cell, key) == value
+            return (
+                (getattr(cell.protocol, key) or None) == value if key in Protocol._fields else cell.experiment == value
+            )
         if value.lower() == "accurate":
-            return cell.prior_digest == cell.test_digest
+            return cell.prior_digest == cell.pool.test_digest
         if value in DOMAINS:
-            return getattr(cell, f"{key}_digest") == distribution(value).digest
+            return (cell.prior_digest if key == "prior" else cell.pool.test_digest) == built_in(value).digest
         return getattr(cell, key).lower() == value.lower()
 
     return all(holds(key, value) for key, value in figure.protocol.items())
@@ -70,6 +73,8 @@ def _has_protocol(cell: Cell, figure: Figure) -> bool:
 
 def _plain_name(cell: Cell) -> str:
     """A built-in agent's type, with the parameters that are not at their defaults."""
-    fields = BUILT_IN[cell.type].model_fields if cell.type in BUILT_IN else {}
-    given = {key: value for key, value in cell.parameters.items() if key not in fields or value != fields[key].default}
-    return label(cell.type, given).lower()
+    fields = BUILT_IN[cell.spec.type].model_fields if cell.spec.type in BUILT_IN else {}
+    given = {
+        key: value for key, value in cell.spec.parameters.items() if key not in fields or value != fields[key].default
+    }
+    return label(cell.spec.type, given).lower()

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from brlbench.agents.base import Agent
 from brlbench.arrays import Array
+from brlbench.contract.agent import Agent
+from brlbench.engine.environment import discounted_total
 from brlbench.engine.judged import verdicts
 from brlbench.engine.loop import Play, played_with
 from brlbench.engine.pool import block_number, draw_block, select
 from brlbench.engine.setting import Setting
-from brlbench.engine.tape import discounted_total
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ def play_again(agent: Agent, setting: Setting, episode: int) -> Replay:
     episodes = played_with(agent, setting, range(episode, episode + 1))
     mdps = select(draw_block(setting, block_number(setting.test, episode)), setting.test, episodes).mdps
     run = Play(agent, setting, episodes, mdps)
-    run.advance(setting.horizon)
-    tape, row = run.tape, episodes.index(episode)
-    moves = {"state": tape.states[row], "action": tape.actions[row], "next_state": tape.successors[row]}
-    steps = pd.DataFrame({"step": range(setting.horizon), **moves}, dtype=int).assign(reward=tape.paid[row])
+    run.advance(setting.protocol.horizon)
+    env, row = run.env, episodes.index(episode)
+    moves = {"state": env.states[row], "action": env.actions[row], "next_state": env.successors[row]}
+    steps = pd.DataFrame({"step": range(setting.protocol.horizon), **moves}, dtype=int).assign(reward=env.rewards[row])
     if setting.value:
-        judged = verdicts(setting, tape, setting.horizon)
+        judged = verdicts(setting, env, setting.protocol.horizon)
         steps = steps.assign(loss=judged.loss[row], best_action=judged.best_action[row].astype(int))
-    mdp, gain = mdps.part(slice(row, row + 1)), discounted_total(tape.paid, setting.discount)[row]
+    mdp, gain = mdps.part(slice(row, row + 1)), discounted_total(env.rewards, setting.protocol.discount)[row]
     return Replay(mdp.transitions[0], steps, float(gain), mdp.rewards[0])

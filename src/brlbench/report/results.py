@@ -11,13 +11,13 @@ from types import ModuleType
 import numpy as np
 import pandas as pd
 
-from brlbench.agents.base import Agent
-from brlbench.agents.trained import with_training
+from brlbench.contract.agent import Agent
+from brlbench.contract.trained import with_training
+from brlbench.engine.measures import MEASURES
 from brlbench.engine.samples import samples_of
 from brlbench.errors import Error, suggestion
 from brlbench.problems.families import Family, Sampler
 from brlbench.report.brackets import Brackets, as_frame, brackets_of
-from brlbench.report.measures import MEASURES
 from brlbench.report.replay import Replay, play_again
 from brlbench.report.seeds import Seeds
 from brlbench.report.summary import NAMES, Summarised, each_seed, names_of, stack, summarise
@@ -25,10 +25,11 @@ from brlbench.storage.archive import NAME, Archive
 from brlbench.storage.hdf5 import replacing
 from brlbench.storage.records import Machine
 from brlbench.study.agent_types import BUILT_IN
-from brlbench.study.plan import Cell
+from brlbench.study.cells import Cell
 from brlbench.tuning.space import space_of
 
-_EPISODE_COLUMNS = ["episode", "discounted_return", "adjusted_return", "total_reward", "optimal_value", "regret"]
+_EPISODE_COLUMNS = ["episode", "discounted_return", "adjusted_return", "total_reward", "optimal_value"]
+_EPISODE_COLUMNS += [measure.sample for measure in MEASURES.values() if measure.sample not in _EPISODE_COLUMNS]
 
 
 def load(path: str | Path) -> "Results":
@@ -119,7 +120,10 @@ class Results:
         """The candidates of a cell's offline search, best first: their means, and how far each is behind the pick."""
         if not (search := self.archive.search(self.cell(cell))):
             raise Error(f"{cell} has no offline search")
-        tally, sign = search.tally, MEASURES[self.cell(cell).measure].sign  # a search counts regret as a negative gain
+        tally, sign = (
+            search.tally,
+            MEASURES[self.cell(cell).scoring.measure].sign,
+        )  # a search counts regret as a negative gain
         order = tally.ranking()
         leads = np.array([(np.nan, np.nan), *(tally.lead(order[0], other) for other in order[1:])])
         columns = {
@@ -134,14 +138,14 @@ class Results:
     def agent(self, cell: str, agent_class: type[Agent] | None = None) -> Agent:
         """A cell's agent with its offline pick or its training. For an agent of your own, pass its class."""
         found = self.cell(cell)
-        if not (agent_class := agent_class or BUILT_IN.get(found.type)):
+        if not (agent_class := agent_class or BUILT_IN.get(found.spec.type)):
             raise Error(f"{found.agent} is not built in, and an archive's code is never run: pass its class too")
         if not isinstance(agent_class, type):
             raise Error(f"pass the class {type(agent_class).__name__}, not an instance: the archive has its parameters")
-        agent, search = agent_class(**found.parameters), self.archive.search(found)
-        if found.tuning and not search:
+        agent, search = agent_class(**found.spec.parameters), self.archive.search(found)
+        if found.offline.tuning and not search:
             raise Error(f"the offline search of {found.agent} had not finished")
-        if not (training := self.archive.training(found)) and found.training:
+        if not (training := self.archive.training(found)) and found.offline.training:
             raise Error(f"the training of {found.agent} had not finished")
         return with_training(space_of(agent).choose(search.chosen) if search else agent, training)
 
@@ -155,9 +159,9 @@ class Results:
         if self.archive.is_unrepeatable(found):
             raise Error(f"{found.agent} differs even between two fresh starts, so its episodes cannot be replayed")
         if not agent_class and not self.plan.is_current(found):
-            raise Error(f"{found.agent} was run by another revision ({found.revision}), so its steps would differ")
+            raise Error(f"{found.agent} was run by another revision ({found.spec.revision}), so its steps would differ")
         setting = self.plan.judged_setting(found, self.archive.training)
-        if found.sampler:
+        if found.pool.sampler:
             if not sampler:
                 raise Error(f"{found.test} is a user's family, and an archive's code is never run: pass its `sampler`")
             setting = replace(setting, test=Family.of(sampler, b""))

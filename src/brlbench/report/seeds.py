@@ -17,7 +17,7 @@ from brlbench.engine.stakes import Stakes
 from brlbench.stats.intervals import Sample
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import Episodes, Machine
-from brlbench.study.plan import Cell, seeds_among
+from brlbench.study.cells import Cell, seeds_among
 
 
 @dataclass
@@ -64,7 +64,11 @@ class Seeds:
         """By the stakes that its run went by: an older one had none."""
         cell, stakes = self.cells[0], self.cells[0].stakes or {}
         at_a_look = len(self.episodes) in looks(cell.episodes)
-        return bool(cell.precision and at_a_look and is_precise(self.outcomes, cell.measure, cell.precision, stakes))
+        return bool(
+            cell.scoring.precision
+            and at_a_look
+            and is_precise(self.outcomes, cell.scoring.measure, cell.scoring.precision, stakes)
+        )
 
     def offline_seconds(self) -> float:
         """Of one seed, on average."""
@@ -83,7 +87,7 @@ class Seeds:
         cell = self.cells[0]
         if len(self.cells) == 1 and cell.stakes:  # the intervals that older archives store are too narrow
             return self.archive.curves(cell)
-        if not (cell.curves and self.samples):
+        if not (cell.scoring.curves and self.samples):
             return {}
         return curve_summaries(self.archive.plan.setting(cell), self.outcomes, self.stakes)
 

@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from brlbench.engine.measures import MEASURES, PLAIN_SCORE, REGRET, SCORE
 from brlbench.report.brackets import GAP_COLUMNS, NO_BRACKET, Brackets
 from brlbench.report.comparisons import COLUMNS, GROUP, among_the_best, compare
-from brlbench.report.measures import KNOWN_MDP, MEASURES, PLAIN_SCORE, REGRET, SCORE, TOTAL_REWARD, Measure
 from brlbench.report.seeds import Seeds
 from brlbench.stats.intervals import Estimate
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import Machine, without_repeats
-from brlbench.study.plan import Cell
+from brlbench.study.cells import Cell
 
 NAMES = [*GROUP, "agent"]
+_SHOWN = [PLAIN_SCORE, *MEASURES.values()]
 # After `among_best`, so that the columns of the first release keep their places.
-_LAST = ["measure", REGRET.mean, REGRET.half_width, KNOWN_MDP.half_width, "latency_seconds", "repeats"]
+_LAST = ["measure", REGRET.mean, REGRET.half_width, "optimal_value_half_width", "latency_seconds", "repeats"]
 
 
 class Summarised(NamedTuple):
@@ -35,7 +36,7 @@ def summarise(archive: Archive, brackets: Brackets) -> Summarised:
         for seeds in Seeds.among(archive, cells):
             rows.append(row := _row(seeds))
             machines += seeds.machines
-            bracket = brackets[row["experiment"], row["test"]] if seeds.cells[0].has_optimum else NO_BRACKET
+            bracket = brackets[row["experiment"], row["test"]] if seeds.cells[0].scoring.has_optimum else NO_BRACKET
             gaps.append(bracket.gap(Estimate(row[SCORE.mean], row[SCORE.half_width])))
             if seeds.samples:
                 played[seeds.cells[0].agent] = seeds.episodes, seeds.samples[MEASURES[measure].sample]
@@ -48,8 +49,12 @@ def summarise(archive: Archive, brackets: Brackets) -> Summarised:
 
 
 def each_seed(archive: Archive) -> pd.DataFrame:
-    rows = [_row(Seeds(archive, [cell])) | {"seed": cell.repeat + 1} for cell in archive.plan.cells if cell.repeats > 1]
-    estimates = [name for m in (PLAIN_SCORE, SCORE, TOTAL_REWARD, REGRET) for name in (m.mean, m.half_width)]
+    rows = [
+        _row(Seeds(archive, [cell])) | {"seed": cell.offline.repeat + 1}
+        for cell in archive.plan.cells
+        if cell.offline.repeats > 1
+    ]
+    estimates = [name for m in _SHOWN for name in (m.mean, m.half_width)]
     times = ["offline_seconds", "online_seconds"]
     return pd.DataFrame(rows, columns=["cell", *NAMES, "seed", "episodes", *estimates, *times, "chosen"])
 
@@ -69,41 +74,40 @@ def stack(frames: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
 
 
 def _group_of(cell: Cell) -> tuple[str, ...]:
-    return cell.experiment, cell.test, cell.prior, cell.measure
+    return cell.experiment, cell.test, cell.prior, cell.scoring.measure
 
 
 def _row(seeds: Seeds) -> dict[str, Any]:
     cell, samples, episodes = seeds.cells[0], seeds.samples, len(seeds.episodes)
 
-    def estimate(measure: Measure) -> dict[str, float]:
-        found = samples[measure.sample].estimate() if measure.sample in samples else Estimate()
-        return {measure.mean: found.mean, measure.half_width: found.half_width}
+    def estimate(sample: str, *columns: str) -> dict[str, float]:
+        return dict(zip(columns, samples[sample].estimate() if sample in samples else Estimate(), strict=True))
 
     def seconds(name: str) -> float:
         """A mean over the episodes that were timed."""
         return pd.Series(np.concatenate([[], *(stored.outcomes.get(name, []) for stored in seeds.stored)])).mean()
 
     offline, online, latency = seeds.offline_seconds(), seconds("seconds"), seconds("latency")
-    spent = {"offline": offline, "online_per_decision": (online if np.isnan(latency) else latency) / cell.horizon}
+    spent = {
+        "offline": offline,
+        "online_per_decision": (online if np.isnan(latency) else latency) / cell.protocol.horizon,
+    }
     return {
         **names_of(cell),
-        "type": cell.type,
-        "parameters": json.dumps(cell.parameters, ensure_ascii=False),
+        "type": cell.spec.type,
+        "parameters": json.dumps(cell.spec.parameters, ensure_ascii=False),
         "episodes": episodes,
         "complete": seeds.all_have_begun and (episodes == cell.episodes or seeds.is_precise),
-        **estimate(PLAIN_SCORE),
-        **estimate(SCORE),
-        **estimate(TOTAL_REWARD),
-        **estimate(REGRET),
+        **{name: value for m in _SHOWN for name, value in estimate(m.sample, m.mean, m.half_width).items()},
         "offline_seconds": offline,
         "online_seconds": online,
         "latency_seconds": latency,
         "chosen": seeds.chosen(),
-        **estimate(KNOWN_MDP),
-        "horizon": cell.horizon,
-        "measure": cell.measure,
-        "repeats": cell.repeats,
-        "compiled": cell.compiled,
+        **estimate("optimal_value", "optimal_value", "optimal_value_half_width"),
+        "horizon": cell.protocol.horizon,
+        "measure": cell.scoring.measure,
+        "repeats": cell.offline.repeats,
+        "compiled": cell.spec.compiled,
         "cpu": "; ".join(sorted({machine["cpu"] for machine in seeds.machines})),
-        "within_budget": not any(limit and spent[name] > limit for name, limit in cell.budgets.items()),
+        "within_budget": not any(limit and spent[name] > limit for name, limit in cell.scoring.budgets.items()),
     }

@@ -7,6 +7,7 @@ import numpy as np
 from brlbench.arrays import Array
 from brlbench.kernels.jit import entry, inline, kernel
 from brlbench.kernels.sizes import pasted
+from brlbench.protocol import Protocol
 from brlbench.solvers.planning import set_row, solve_afresh
 from brlbench.solvers.scale import Scale
 from brlbench.solvers.tableau import Tableau, tableau, value
@@ -28,10 +29,9 @@ def horizon_values(transitions: Array, rewards: Array, discount: float, horizon:
     return values
 
 
-def values_with_resets(
-    transitions: Array, rewards: Array, start: Array, discount: float, horizon: int, reset_every: int
-) -> Array:
-    """The same, where the state is drawn from `start` again after every `reset_every` steps."""
+def values_with_resets(transitions: Array, rewards: Array, start: Array, protocol: Protocol) -> Array:
+    """The same, where each round begins with a state drawn from `start`."""
+    discount, horizon, reset_every = protocol.discount, protocol.horizon, protocol.reset_every or protocol.horizon
     rounds, rest = divmod(horizon, reset_every)
     whole, last = (horizon_values(transitions, rewards, discount, n) for n in (reset_every * bool(rounds), rest))
     if not rounds:

@@ -1,9 +1,9 @@
 """results.h5, as docs/archive.md describes it. Reading one runs no code from it."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from importlib.metadata import version
@@ -13,7 +13,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from brlbench.agents.trained import Training
+from brlbench.contract.trained import Training
 from brlbench.engine.outcomes import CURVE_MEASURES, UNREPEATABLE
 from brlbench.engine.pool import block_count
 from brlbench.engine.samples import curve_summaries
@@ -22,14 +22,16 @@ from brlbench.errors import Error
 from brlbench.problems.problem import Problem
 from brlbench.problems.stored import from_arrays
 from brlbench.storage import hdf5
+from brlbench.storage.flat import flattened, unflattened
 from brlbench.storage.hdf5 import Damaged
 from brlbench.storage.records import Episodes, SearchRecord, training_from_arrays, training_to_arrays
 from brlbench.storage.workspace import Workspace
+from brlbench.study.cells import Cell, Work, by_kind, seeds_among
 from brlbench.study.costs import searches, trainings
-from brlbench.study.plan import Cell, Plan, seeds_among
+from brlbench.study.plan import Plan
 from brlbench.study.reads import Inputs
 
-FORMAT = 2
+FORMAT = 3
 NAME = "results.h5"
 
 
@@ -44,22 +46,22 @@ def write_archive(path: Path, plan: Plan, workspace: Workspace | None = None) ->
             hdf5.put(file, f"distributions/{digest}", distribution.to_arrays())
         stored = list(_write_results(file, plan, workspace)) if workspace else []
         study = {"name": plan.name, "text": plan.text, "cells": _as_json(plan.cells)}
-        study |= {"yardsticks": _as_json(plan.yardsticks)} if plan.yardsticks else {}
+        study |= {"yardsticks": _as_json(plan.optimum_work)} if plan.optimum_work else {}
         study |= {"inputs": json.dumps(inputs)} if workspace and (inputs := _inputs(plan, workspace)) else {}
         hdf5.put(file, "study", study | {"files": json.dumps(list(plan.files)), "results": json.dumps(stored)})
 
 
 def _inputs(plan: Plan, workspace: Workspace) -> dict[str, list[tuple[str, str]]]:
-    keys = {key for cell in plan.all_cells if cell.sampler or not cell.built_in for key in cell.work_keys}
+    keys = {key for cell in plan.all_work if cell.runs_users_code for key in cell.work_keys}
     return {key: sorted(inputs) for key in sorted(keys) if (inputs := workspace.inputs(key)) is not None}
 
 
-def _as_json(cells: list[Cell]) -> str:
-    return json.dumps([asdict(cell) for cell in cells])
+def _as_json(work: Sequence[Work]) -> str:
+    return json.dumps(list(map(flattened, work)))
 
 
-def _group_of(cell: Cell) -> str:
-    return f"{'optimum' if cell.yardstick else 'cells'}/{cell.id}"
+def _group_of(work: Work) -> str:
+    return f"{'cells' if isinstance(work, Cell) and not work.is_baseline else 'optimum'}/{work.id}"
 
 
 def _write_results(file: h5py.File, plan: Plan, workspace: Workspace) -> Iterator[str]:
@@ -72,22 +74,28 @@ def _write_results(file: h5py.File, plan: Plan, workspace: Workspace) -> Iterato
     for cell in searches(plan.cells):
         if search := workspace.finished_search(cell):
             yield put(f"searches/{cell.search_key}", search.to_arrays())
-    for cell in trainings(plan.all_cells):
+    for cell in trainings(plan.played):
         if training := workspace.read_training(cell):
             yield put(f"trainings/{cell.training_key}", training_to_arrays(training))
-    for cell in {cell.pool_key: cell for cell in sorted(plan.all_cells, key=lambda cell: cell.sure_episodes)}.values():
-        blocks = range(block_count(plan.distributions[cell.test_digest], cell.sure_episodes))
-        checksums = hdf5.strings([workspace.block_checksum(cell, number) for number in blocks])
-        yield put(f"pools/{cell.pool_key}", {"checksums": checksums})
-    for cell in [*_cut_where_precise(plan, workspace), *plan.yardsticks]:
-        if episodes := workspace.read_episodes(cell):
-            yield put(_group_of(cell), episodes.to_arrays())
-            names = {key: getattr(cell, key) for key in ("experiment", "test", "prior", "agent")}
-            links = {"pool": cell.pool_key, "search": cell.search_key if cell.tuning else ""}
-            links["training"] = cell.training_key if cell.training else ""
-            file[_group_of(cell)].attrs.update(names | links | ({"judge": cell.judge} if cell.judge else {}))
-            for measure, curve in curve_summaries(plan.setting(cell), [episodes.outcomes], plan.stakes(cell)).items():
-                yield put(f"cells/{cell.id}/{measure}", curve)
+    for work in {work.pool.key: work for work in sorted(plan.all_work, key=lambda work: work.sure_episodes)}.values():
+        blocks = range(block_count(plan.distributions[work.pool.test_digest], work.sure_episodes))
+        checksums = hdf5.strings([workspace.block_checksum(work, number) for number in blocks])
+        yield put(f"pools/{work.pool.key}", {"checksums": checksums})
+    for work in [*_cut_where_precise(plan, workspace), *plan.optimum_work]:
+        if episodes := workspace.read_episodes(work):
+            yield put(_group_of(work), episodes.to_arrays())
+            file[_group_of(work)].attrs.update(_attributes(work))
+            for measure, curve in curve_summaries(plan.setting(work), [episodes.outcomes], plan.stakes(work)).items():
+                yield put(f"cells/{work.id}/{measure}", curve)
+
+
+def _attributes(work: Work) -> dict[str, str]:
+    """Its names, and the keys of what it rests on."""
+    found = {"experiment": work.experiment, "test": work.test, "pool": work.pool.key}
+    if isinstance(work, Cell):
+        found |= {"prior": work.prior, "agent": work.agent, "search": work.search_key if work.offline.tuning else ""}
+        found["training"] = work.training_key if work.offline.training else ""
+    return found | ({"judge": work.judge} if work.judge else {})
 
 
 def _cut_where_precise(plan: Plan, workspace: Workspace) -> Iterator[Cell]:
@@ -141,21 +149,21 @@ class Archive:
 
     @cached_property
     def plan(self) -> Plan:
-        cells, yardsticks = (
-            [Cell(**record) for record in json.loads(self._study.get(name, "[]"))] for name in ("cells", "yardsticks")
+        (cells, _), added = (
+            by_kind(map(unflattened, json.loads(self._study.get(name, "[]")))) for name in ("cells", "yardsticks")
         )
         files = _OnDemand(json.loads(self._study["files"]), self._file)
         problems = _OnDemand(self._digests(), self._problem)
-        return Plan(self._study["name"], self._study["text"], files, problems, cells, yardsticks)
+        return Plan(self._study["name"], self._study["text"], files, problems, cells, *added)
 
     @cached_property
     def inputs(self) -> dict[str, Inputs]:
         """By key, what users' code took in."""
         return {key: set(map(tuple, pairs)) for key, pairs in json.loads(self._study.get("inputs", "{}")).items()}
 
-    def is_unrepeatable(self, cell: Cell) -> bool:
+    def is_unrepeatable(self, cell: Work) -> bool:
         """Whether its agent was seen to differ between two fresh starts."""
-        episodes = None if cell.built_in else self.episodes(cell)
+        episodes = self.episodes(cell) if cell.runs_users_code else None
         return bool(episodes and UNREPEATABLE in episodes.outcomes)
 
     def _file(self, name: str) -> bytes:
@@ -165,7 +173,7 @@ class Archive:
     def _problem(self, digest: str) -> Problem:
         return from_arrays(self._get(f"distributions/{digest}"))
 
-    def episodes(self, cell: Cell) -> Episodes | None:
+    def episodes(self, cell: Work) -> Episodes | None:
         name = _group_of(cell)
         return Episodes.from_arrays(self._get(name)) if name in self.results else None
 

@@ -29,14 +29,12 @@ _NO_ROOM: dict[int | None, str] = {
     errno.EFBIG: "a file in {} reached the largest size allowed, as if the disk were full",
 }
 _TRANSITION = ("state", "action", "next state")
-_AXES = {
+_AXES = {  # all others have one value an episode
     **dict.fromkeys(["counts", "probabilities", "rewards"], _TRANSITION),
-    **dict.fromkeys(["episode", "discounted_return", "total_reward", "optimal_value", "seconds"], ("episode",)),
     **dict.fromkeys(["curve_reward", "curve_seconds", "curve_models"], ("episode", "point")),
     **dict.fromkeys(["candidates", "pulls", "total", "rounds", "core_seconds", "squares"], ("candidate",)),
     "race": ("pull", "gain and controls"),
     **dict.fromkeys(["step", "mean", "half_width"], ("point",)),
-    **dict.fromkeys(["regret", "latency", "setup_seconds", "unrepeatable", "ceiling", "pruned"], ("episode",)),
     "ceiling_by_beam": ("episode", "beam"),
     "loss_by_step": ("episode", "point"),
     "loss_by_state": ("episode", "state"),
@@ -150,7 +148,9 @@ def put(file: h5py.File, name: str, arrays: Mapping[str, Any]) -> h5py.Group:
             continue
         options = {"compression": "gzip", "compression_opts": 1, "shuffle": True} if value.size and value.ndim else {}
         dataset = group.create_dataset(key, data=value, **options)
-        for axis, label in () if key.startswith(TRAINED) else zip(dataset.dims, _AXES[key], strict=True):
+        for axis, label in (
+            () if key.startswith(TRAINED) else zip(dataset.dims, _AXES.get(key, ("episode",)), strict=True)
+        ):
             axis.label = label
     group.attrs["sha256"] = checksum(arrays)
     return group

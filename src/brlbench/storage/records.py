@@ -11,7 +11,7 @@ from urllib.parse import quote
 import numpy as np
 from llvmlite import binding
 
-from brlbench.agents.trained import Training
+from brlbench.contract.trained import Training
 from brlbench.engine.outcomes import Outcomes
 from brlbench.storage.hdf5 import TRAINED, checksum, strings
 from brlbench.tuning.tally import Tally

@@ -10,14 +10,14 @@ from typing import Any
 
 import h5py
 
-from brlbench.agents.trained import Training
 from brlbench.arrays import Array
+from brlbench.contract.trained import Training
 from brlbench.engine.outcomes import join, take
 from brlbench.engine.pool import Block
 from brlbench.engine.precision import is_precise, looks
 from brlbench.storage import hdf5
 from brlbench.storage.records import Episodes, SearchRecord, training_from_arrays, training_to_arrays, without_repeats
-from brlbench.study.plan import Cell, digest
+from brlbench.study.cells import Cell, Work, digest
 from brlbench.study.reads import Inputs
 
 FOLDER = "work"  # within the output folder
@@ -28,18 +28,18 @@ class Workspace:
         """One that `tidies` removes the damaged files that it meets. Only the run that owns the folder may."""
         self.folder, self._tidies = folder, tidies
 
-    def block_path(self, cell: Cell, number: int) -> Path:
-        return self.folder / "pools" / cell.pool_key / f"{number}.h5"
+    def block_path(self, cell: Work, number: int) -> Path:
+        return self.folder / "pools" / cell.pool.key / f"{number}.h5"
 
-    def block_values(self, cell: Cell, number: int) -> Array | None:
+    def block_values(self, cell: Work, number: int) -> Array | None:
         arrays = self._read(self.block_path(cell, number))
         return arrays["values"] if arrays else None
 
-    def write_block(self, cell: Cell, number: int, block: Block) -> None:
+    def write_block(self, cell: Work, number: int, block: Block) -> None:
         """The MDPs are drawn again when needed, so only their checksum is kept."""
         _write(self.block_path(cell, number), {"values": block.values, "mdps": hdf5.checksum(block.mdps._asdict())})
 
-    def block_checksum(self, cell: Cell, number: int) -> str:
+    def block_checksum(self, cell: Work, number: int) -> str:
         """Empty for a block that is not there."""
         if not self.is_whole(self.block_path(cell, number)):
             return ""
@@ -54,14 +54,14 @@ class Workspace:
         _write(self._search_path(cell), record.to_arrays())
 
     def finished_search(self, cell: Cell) -> SearchRecord | None:
-        record = self.read_search(cell) if cell.tuning else None
+        record = self.read_search(cell) if cell.offline.tuning else None
         return record if record and record.finished else None
 
     def _search_path(self, cell: Cell) -> Path:
         return self.folder / "searches" / f"{cell.search_key}.h5"
 
     def read_training(self, cell: Cell) -> Training | None:
-        arrays = self._read(self._training_path(cell.training_key)) if cell.training else None
+        arrays = self._read(self._training_path(cell.training_key)) if cell.offline.training else None
         return training_from_arrays(arrays) if arrays else None
 
     def write_training(self, cell: Cell, training: Training) -> None:
@@ -77,12 +77,12 @@ class Workspace:
     def _training_path(self, key: str) -> Path:
         return self.folder / "trainings" / f"{key}.h5"
 
-    def _pieces_folder(self, cell: Cell) -> Path:
+    def _pieces_folder(self, cell: Work) -> Path:
         """A training that is done again may come out otherwise, as on a GPU. Its episodes must not mix with the old."""
         checksums = [self.training_checksum(key)[:16] for key in cell.trainings]
         return self.folder / "pieces" / "-".join([cell.key, *checksums])
 
-    def pieces(self, cell: Cell) -> dict[range, Path]:
+    def pieces(self, cell: Work) -> dict[range, Path]:
         """By their episodes, in order, unchecked. They may overlap if a run was packed anew."""
         found = {}
         for path in self._pieces_folder(cell).glob("*-*.h5"):
@@ -91,17 +91,17 @@ class Workspace:
                 found[range(int(start), int(stop))] = path
         return dict(sorted(found.items(), key=lambda item: item[0].start))
 
-    def whole_pieces(self, cell: Cell, within: range | None = None) -> list[range]:
+    def whole_pieces(self, cell: Work, within: range | None = None) -> list[range]:
         """The episodes of the undamaged pieces that reach into a range."""
         within = within or range(cell.episodes)
         near = {r: path for r, path in self.pieces(cell).items() if r.start < within.stop and within.start < r.stop}
         return [episodes for episodes, path in near.items() if self.is_whole(path)]
 
-    def write_piece(self, cell: Cell, piece: Episodes) -> None:
+    def write_piece(self, cell: Work, piece: Episodes) -> None:
         [episodes] = piece.runs()
         _write(self._pieces_folder(cell) / f"{episodes.start}-{episodes.stop}.h5", piece.to_arrays())
 
-    def read_episodes(self, cell: Cell) -> Episodes | None:
+    def read_episodes(self, cell: Work) -> Episodes | None:
         parts, machines, covered = [], [], 0
         for episodes, path in self.pieces(cell).items():
             new = range(max(covered, episodes.start), min(episodes.stop, cell.episodes))
@@ -115,12 +115,12 @@ class Workspace:
         """The first look, of `most` episodes or fewer, at which an agent's cells are known to reach their precision."""
         cell = seeds[0]
         for look in looks(cell.episodes):
-            if not cell.precision or look > most:
+            if not cell.scoring.precision or look > most:
                 break
             stored = [self.read_episodes(replace(seed, episodes=look)) for seed in seeds]
             if len(whole := [each.outcomes for each in stored if each and len(each) == look]) < len(seeds):
                 break
-            if is_precise(whole, cell.measure, cell.precision, cell.stakes or {}):
+            if is_precise(whole, cell.scoring.measure, cell.scoring.precision, cell.stakes or {}):
                 return look
         return None
 

@@ -10,7 +10,7 @@ from uuid import uuid4
 from pydantic import ValidationError
 
 from brlbench import limits
-from brlbench.agents.base import Agent, is_tuned, parameters_of
+from brlbench.contract.agent import Agent, is_tuned, parameters_of
 from brlbench.errors import Error, describe_exception
 from brlbench.fields import by_field_name
 from brlbench.study.agent_types import AgentType, agent_type, standard_type

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from brlbench import agents
-from brlbench.agents.base import Agent
-from brlbench.agents.contract import revision_of
+from brlbench.contract.agent import Agent
 from brlbench.errors import Error, suggestion
+from brlbench.kernels.cache import is_ours
 from brlbench.study.model import AgentEntry
 from brlbench.study.user_code import UserCode, user_code
 
@@ -36,7 +36,9 @@ class AgentType(NamedTuple):
     @property
     def revision(self) -> str:
         """Changes whenever the code that determines the agent's results does."""
-        return str(revision_of(self.cls)) + (f".{self.code.digest}" if self.code else self.token)
+        return str(getattr(self.cls, "results_revision", 1) if is_ours(self.cls) else 1) + (
+            f".{self.code.digest}" if self.code else self.token
+        )
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -4,20 +4,22 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from brlbench.agents.base import Agent
-from brlbench.agents.contract import demands_of
+from brlbench.contract.agent import Agent
+from brlbench.contract.hooks import demands_of, most_lanes
 from brlbench.engine.controls import controls_seconds
 from brlbench.engine.judged import judging_seconds
 from brlbench.engine.pool import block_size
+from brlbench.study.cells import CeilingWork, Cell, Work
 from brlbench.study.loading import loaded_agent
-from brlbench.study.plan import Cell, Plan
+from brlbench.study.plan import Plan
 from brlbench.tuning.space import space_of
 
 # Agents state their cost on a Zen 5 core. A Zen 3 takes about 1.6 times as long, and a Zen 1 nearly 3 times.
 _TYPICAL_SLOWDOWN = 1.5
 _SEARCH_SLOWDOWN = 1.4  # a search plays small batches, and draws their MDPs
+_Work = TypeVar("_Work", bound=Work)
 _Loader = Callable[[Cell, Path], AbstractContextManager[Agent]]
 
 
@@ -38,36 +40,40 @@ class Cost(NamedTuple):
 
 def estimate_costs(plan: Plan, folder: Path, load: _Loader = loaded_agent) -> dict[str, Cost]:
     """By cell key."""
-    return {cell.key: _estimate(plan, cell, load(cell, folder)) for cell in plan.all_cells}
+    return {cell.key: _estimate(plan, cell, load, folder) for cell in plan.all_work}
 
 
-def _estimate(plan: Plan, cell: Cell, loading: AbstractContextManager[Agent]) -> Cost:
+def _estimate(plan: Plan, cell: Work, load: _Loader, folder: Path) -> Cost:
     setting = plan.setting(cell)
     mdp_seconds = 1e-5 + 5e-8 * setting.test.states**2 * setting.test.actions
     pool_bytes = (3 * block_size(setting.test) + 10) * setting.test.rewards.nbytes
-    if cell.ceiling:
+    if isinstance(cell, CeilingWork):
         seconds, own_bytes = cell.ceiling.needs(setting)
         return Cost(_TYPICAL_SLOWDOWN * seconds, 0, mdp_seconds, own_bytes + pool_bytes)
-    with loading as loaded:
+    assert isinstance(cell, Cell)
+    with load(cell, folder) as loaded:
         candidates = space_of(loaded).candidates()
-        demands = [demands_of(agent, setting.brief) for agent in candidates]
+        demands = [demands_of(agent, setting.prior, setting.protocol) for agent in candidates]
     step = fmean(demand.seconds_per_step for demand in demands)
-    pulls = max(cell.tuning["pulls"], len(candidates)) if cell.tuning and len(candidates) > 1 else 0
-    agent_bytes = max(demand.bytes_per_lane * demand.lanes for demand in demands)
+    pulls = max(cell.offline.tuning["pulls"], len(candidates)) if cell.offline.tuning and len(candidates) > 1 else 0
+    agent_bytes = max(
+        each.bytes * most_lanes(agent, setting.prior, setting.protocol)
+        for agent, each in zip(candidates, demands, strict=True)
+    )
     return Cost(
-        episode_seconds=_TYPICAL_SLOWDOWN * (step * cell.horizon + controls_seconds(setting)),
-        search_seconds=_TYPICAL_SLOWDOWN * _SEARCH_SLOWDOWN * step * cell.horizon * pulls,
+        episode_seconds=_TYPICAL_SLOWDOWN * (step * cell.protocol.horizon + controls_seconds(setting)),
+        search_seconds=_TYPICAL_SLOWDOWN * _SEARCH_SLOWDOWN * step * cell.protocol.horizon * pulls,
         mdp_seconds=mdp_seconds,
-        guessed=not cell.built_in,
-        bytes=agent_bytes * (2 if cell.curves else 1) + pool_bytes,
+        guessed=not cell.spec.built_in,
+        bytes=agent_bytes * (2 if cell.scoring.curves else 1) + pool_bytes,
         judging_seconds=_TYPICAL_SLOWDOWN * judging_seconds(setting) if cell.judge else 0,
         training_seconds=_TYPICAL_SLOWDOWN * demands[0].training_seconds,
     )
 
 
-def distinct(cells: Iterable[Cell]) -> list[Cell]:
+def distinct(cells: Iterable[_Work]) -> list[_Work]:
     """One cell for each key, the one with most episodes: cells that differ only in names share their work."""
-    by_key: dict[str, Cell] = {}
+    by_key: dict[str, _Work] = {}
     for cell in cells:
         if cell.key not in by_key or cell.sure_episodes > by_key[cell.key].sure_episodes:
             by_key[cell.key] = cell
@@ -76,9 +82,9 @@ def distinct(cells: Iterable[Cell]) -> list[Cell]:
 
 def searches(cells: Iterable[Cell]) -> list[Cell]:
     """One cell for each offline search."""
-    return list({cell.search_key: cell for cell in cells if cell.tuning}.values())
+    return list({cell.search_key: cell for cell in cells if cell.offline.tuning}.values())
 
 
 def trainings(cells: Iterable[Cell]) -> list[Cell]:
     """One cell for each training."""
-    return list({cell.training_key: cell for cell in cells if cell.training}.values())
+    return list({cell.training_key: cell for cell in cells if cell.offline.training}.values())

@@ -11,9 +11,10 @@ import numpy as np
 from pydantic import ValidationError
 
 from brlbench import limits
-from brlbench.agents.base import parameters_of
-from brlbench.agents.contract import check_suitable, is_compiled, with_defaults
-from brlbench.agents.trained import TrainedAgent, told_to_train
+from brlbench.contract.agent import parameters_of
+from brlbench.contract.arguments import told_to
+from brlbench.contract.hooks import check_suitable, is_compiled, with_defaults
+from brlbench.contract.trained import TrainedAgent
 from brlbench.engine.setting import Setting
 from brlbench.engine.stakes import Stakes, search_stakes, stakes_of
 from brlbench.errors import Error
@@ -22,14 +23,15 @@ from brlbench.problems.distribution import Distribution, check_compatible, check
 from brlbench.problems.families import Family
 from brlbench.problems.problem import Problem
 from brlbench.study.agent_grid import NamedAgent, expand_agents
+from brlbench.study.cells import AgentSpec, Cell, OfflineStep, PoolSpec, Scoring, Work, by_kind, digest, slug
 from brlbench.study.document import Document, Place
 from brlbench.study.model import SECTIONS, Experiment, Optimum
-from brlbench.study.plan import Cell, Plan, digest, slug
+from brlbench.study.optimum import optimum_work
+from brlbench.study.plan import Plan
 from brlbench.study.problems import Problems
 from brlbench.study.published import add_published
 from brlbench.study.samplers import NamedFamily
 from brlbench.study.sources import Sources
-from brlbench.study.yardsticks import yardsticks
 from brlbench.tuning.repeats import offline_seeds, recipe_of
 from brlbench.tuning.space import space_of
 
@@ -44,7 +46,7 @@ def expand_study(document: Document, sources: Sources) -> Plan:
     shared = with_keys(document.data, _KEYS)
     entries = as_list(shared.pop("experiments")) if "experiments" in shared else [{}]
     cells: list[Cell] = []
-    added: dict[str, Cell] = {}  # the yardsticks, by id
+    added: dict[str, Work] = {}  # by `optimum`, by id
     distributions: dict[str, Problem] = {}
     problems: dict[Place, Problems] = {}  # experiments that share `distributions` read them once
     with document.at("experiments"):
@@ -60,12 +62,12 @@ def expand_study(document: Document, sources: Sources) -> Plan:
                 if (cell.test, cell.prior) in taken:
                     raise Error(f"two experiments named '{experiment.name}' test {cell.test}; give each a `name`")
                 cells.append(cell)
-                distributions |= {cell.test_digest: setting.test, cell.prior_digest: setting.prior}
-            for cell in experiment.yardsticks:
-                if _purpose(added.setdefault(cell.id, cell)) != _purpose(cell):
-                    raise Error(f"two experiments named '{cell.experiment}' test {cell.test}; give each a `name`")
+                distributions |= {cell.pool.test_digest: setting.test, cell.prior_digest: setting.prior}
+            for work in experiment.added:
+                if _purpose(added.setdefault(work.id, work)) != _purpose(work):
+                    raise Error(f"two experiments named '{work.experiment}' test {work.test}; give each a `name`")
     name = str(shared.get("name") or document.path.stem)
-    plan = Plan(name, sources.portable_text(document), sources.files, distributions, cells, list(added.values()))
+    plan = Plan(name, sources.portable_text(document), sources.files, distributions, cells, *by_kind(added.values()))
     for warning in plan.cautions():
         warnings.warn(warning, stacklevel=2)
     return plan
@@ -90,7 +92,7 @@ class _Expansion:
             section = SECTIONS.get(place[-2]) if len(place) > 1 else None
             with document.at(*self._place(place[0])[:-1], known=section.model_fields if section else _KEYS):
                 raise
-        self.name, self.yardsticks = self._model.name or document.path.stem, list[Cell]()
+        self.name, self.added = self._model.name or document.path.stem, list[Work]()
         with document.at(*self._place("published")):
             self._published = self._model.published and [add_published(name, sources) for name in self._model.published]
 
@@ -108,10 +110,10 @@ class _Expansion:
                 stakes = {**stakes, **search_stakes(setting)}
             recipes = Counter[str]()
             for listed in agents:
-                agent = listed._replace(agent=with_defaults(listed.agent, setting.brief))
+                agent = listed._replace(agent=with_defaults(listed.agent, setting.prior, setting.protocol))
                 with self._document.at(*agent.place), agent.loaded.running():
                     for candidate in space_of(agent.agent).candidates(self._effort(agent)["pulls"]):
-                        check_suitable(candidate, setting.brief)
+                        check_suitable(candidate, setting.prior, setting.protocol)
                 cell, recipe = self._cell(test, prior, setting, stakes, agent), recipe_of(agent.agent)
                 if self._model.optimum:
                     cell = self._with_optimum(cell, setting, self._model.optimum)
@@ -121,13 +123,14 @@ class _Expansion:
                     raise Error(f"with its repeats, the study is past the limit of {limits.CELLS:,} cells")
                 for repeat, seed in enumerate(seeds):
                     cell_id = f"{cell.id}-seed{repeat + 1}" if repeat else cell.id
-                    yield replace(cell, id=cell_id, repeat=repeat, repeats=len(seeds), offline_seed=seed), setting
+                    offline = replace(cell.offline, seed=seed, repeat=repeat, repeats=len(seeds))
+                    yield replace(cell, id=cell_id, offline=offline), setting
 
     def _with_optimum(self, cell: Cell, setting: Setting, efforts: Optimum) -> Cell:
-        """The first cell on each test brings its yardsticks."""
-        if not (theirs := [each for each in self.yardsticks if each.test == cell.test]):
-            self.yardsticks += (theirs := yardsticks(cell, setting, efforts))
-        return replace(cell, has_optimum=True, judge=theirs[0].judge)
+        """The first cell on each test brings its baselines and ceilings."""
+        if not (theirs := [each for each in self.added if each.test == cell.test]):
+            self.added += (theirs := optimum_work(cell, setting, efforts))
+        return replace(cell, scoring=replace(cell.scoring, has_optimum=True), judge=theirs[0].judge)
 
     def _repeats(self, named: NamedAgent) -> int:
         return (named.entry if "repeats" in named.entry.tuning.model_fields_set else self._model).tuning.repeats
@@ -157,7 +160,7 @@ class _Expansion:
         problems = self._problems[place]
         for test_name, test in self._resolve(problems, "tests", None).items():
             with self._document.at(*self._place("discount")):
-                model.horizon_for(test)
+                model.protocol_for(test)
             stakes: Stakes = {}
             for name, prior in self._resolve(problems, "priors", test, test_name).items():
                 with self._document.at(*self._place("tests")):
@@ -187,36 +190,36 @@ class _Expansion:
             id=f"{slug(test, prior, named.name)}-{digest(self.name, test, prior, named.name)[:10]}",
             experiment=self.name,
             test=test,
-            prior=prior,
-            agent=named.name,
-            type=named.type,
-            parameters=parameters_of(agent),
-            files=named.entry.files,
-            revision=f"{setting.revision}.{named.loaded.revision}",
-            compiled=is_compiled(agent),
-            test_digest=setting.test.digest,
-            prior_digest=setting.prior.digest,
-            seed=model.seed,
-            discount=model.discount,
-            horizon=setting.horizon,
+            pool=PoolSpec(
+                setting.test.digest, model.seed, setting.protocol, str(setting.revision), _sampler_of(setting.test)
+            ),
             episodes=named.entry.episodes or model.episodes,
-            tuning=self._effort(named) if space.needs_search else None,
-            curves=model.curves.model_dump() if model.curves else None,
-            budgets=model.budgets.model_dump(),
-            reset_every=setting.reset_every,
-            measure=setting.measure,
-            has_regret=setting.has_regret,
-            published=self._published,
-            precision=model.precision,
-            sampler=_sampler_of(setting.test),
-            training=told_to_train(agent, setting.brief) if isinstance(agent, TrainedAgent) else None,
+            judge=None,
             stakes=stakes,
+            prior=prior,
+            prior_digest=setting.prior.digest,
+            agent=named.name,
+            spec=AgentSpec(
+                named.type, parameters_of(agent), named.loaded.revision, named.entry.files, is_compiled(agent)
+            ),
+            offline=OfflineStep(
+                tuning=self._effort(named) if space.needs_search else None,
+                training=told_to(agent.train, setting.protocol) if isinstance(agent, TrainedAgent) else None,
+            ),
+            scoring=Scoring(
+                measure=setting.measure,
+                has_regret=setting.has_regret,
+                curves=model.curves.model_dump() if model.curves else None,
+                precision=model.precision,
+                budgets=model.budgets.model_dump(),
+                published=self._published,
+            ),
         )
 
 
-def _purpose(yardstick: Cell) -> tuple[Any, ...]:
-    """All that matters of it. Where the test has no belief, it borrows a prior that it does not use."""
-    return yardstick.pool_key, yardstick.parameters, yardstick.episodes
+def _purpose(work: Work) -> tuple[Any, ...]:
+    """All that matters of it. Where the test has no belief, a baseline borrows a prior that it does not use."""
+    return work.pool.key, work.judge, work.episodes, getattr(work, "parameters", None)
 
 
 def _sampler_of(test: Problem) -> dict[str, Any] | None:

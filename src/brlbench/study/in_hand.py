@@ -12,7 +12,7 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from brlbench import limits
-from brlbench.agents.base import Agent, parameters_of
+from brlbench.contract.agent import Agent, parameters_of
 from brlbench.errors import Error
 from brlbench.fields import as_list, with_keys
 from brlbench.problems.distribution import Distribution

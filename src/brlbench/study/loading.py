@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from brlbench.agents.base import Agent
+from brlbench.contract.agent import Agent
 from brlbench.errors import Error
 from brlbench.study.agent_types import agent_type
-from brlbench.study.plan import Cell
+from brlbench.study.cells import Cell, Work
 from brlbench.study.user_code import UserCode, already_loaded
 
 
@@ -17,17 +17,17 @@ def loaded_agent(cell: Cell, folder: Path) -> Iterator[Agent]:
 
     What was computed within may be saved under the cell's key if this ends without an error.
     """
-    kind = agent_type(cell.type, folder, cell.files)
-    if kind.revision != cell.revision.partition(".")[2]:
+    kind = agent_type(cell.spec.type, folder, cell.spec.files)
+    if kind.revision != cell.spec.revision:
         raise Error(f"the code of {cell.agent} changed during the run; run the same command again")
     with kind.running():
-        yield kind.cls(**cell.parameters)
+        yield kind.cls(**cell.spec.parameters)
 
 
-def code_behind(cell: Cell, folder: Path) -> Iterator[tuple[UserCode, set[str]]]:
+def code_behind(cell: Work, folder: Path) -> Iterator[tuple[UserCode, set[str]]]:
     """The cell's agent and sampler, if this process has loaded them from files, with the keys of the work of each."""
-    if agent := already_loaded(cell.type.rpartition(":")[0], folder, cell.files):
-        yield agent, cell.work_keys - {cell.pool_key}
-    named = cell.sampler
+    if isinstance(cell, Cell) and (agent := already_loaded(cell.spec.type.rpartition(":")[0], folder, cell.spec.files)):
+        yield agent, cell.work_keys - {cell.pool.key}
+    named = cell.pool.sampler
     if named and (sampler := already_loaded(named["function"].rpartition(":")[0], folder, named["files"])):
-        yield sampler, {cell.key, cell.pool_key}
+        yield sampler, {cell.key, cell.pool.key}

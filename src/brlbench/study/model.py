@@ -5,8 +5,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from brlbench import limits
-from brlbench.agents.learned.agent import SAMPLES, Samples
-from brlbench.engine.setting import Curves, EpisodeCount, Procedure, Tuning
+from brlbench.agents.learned_value import SAMPLES, Samples
+from brlbench.engine.procedure import EpisodeCount, Procedure, Tuning
+from brlbench.engine.setting import Curves
 from brlbench.fields import Listed, Model, Name, Positive, Whole
 
 

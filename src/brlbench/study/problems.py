@@ -94,7 +94,7 @@ class Problems:
         if isinstance(own, Derived):
             return _grid(name, own, self.resolve(own.source, test, (*via, name)))
         if own or name in DOMAINS:
-            return {name: own or domains.distribution(name)}
+            return {name: own or domains.built_in(name)}
         if test is None:
             raise Error(f"'{name}' takes its shape from a test distribution, so it can only be a prior")
         check_compatible(prior := prior_for(name, test), test)
@@ -110,7 +110,7 @@ def _grid(name: str, rule: Derived, sources: dict[str, Problem]) -> dict[str, Pr
     for source, scale, add in product(*axes.values()):
         varied = {key: value for key, value in zip(axes, (source, scale, add), strict=True) if len(axes[key]) > 1}
         grid[label(name, varied)] = derived = derive(sources[source], scale, add, rule.rewards)
-        derived.default_reset, derived.time_limit = sources[source].default_reset, sources[source].time_limit
+        derived.protocol, derived.time_limit = sources[source].protocol, sources[source].time_limit
     return grid
 
 

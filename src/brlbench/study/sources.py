@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from brlbench import limits
-from brlbench.agents.base import Agent
+from brlbench.contract.agent import Agent
 from brlbench.errors import Error
 from brlbench.problems.problem import Problem
 from brlbench.study.document import Document

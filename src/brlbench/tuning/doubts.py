@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from brlbench.agents.base import is_tuned
-from brlbench.agents.ranges import Range
+from brlbench.contract.agent import is_tuned
+from brlbench.contract.ranges import Range
 from brlbench.tuning.space import Choice
 from brlbench.tuning.tally import Tally
 

@@ -2,8 +2,8 @@
 
 import json
 
-from brlbench.agents.base import Agent, parameters_of
-from brlbench.agents.trained import TrainedAgent
+from brlbench.contract.agent import Agent, parameters_of
+from brlbench.contract.trained import TrainedAgent
 from brlbench.kernels import streams
 from brlbench.tuning.space import space_of
 

@@ -9,19 +9,24 @@ from math import ceil, log, log2, sqrt
 
 import numpy as np
 
-from brlbench.agents.base import Agent, Brief
-from brlbench.agents.contract import demands_of
 from brlbench.arrays import Array
+from brlbench.contract.agent import Agent
+from brlbench.contract.arguments import told_to
+from brlbench.contract.hooks import demands_of
 from brlbench.engine.controls import controls
 from brlbench.engine.fresh_starts import Watch
 from brlbench.engine.loop import Play, lanes_of
-from brlbench.engine.outcomes import batch_size, gains
+from brlbench.engine.measures import MEASURES
+from brlbench.engine.outcomes import batch_size
 from brlbench.engine.pool import block_size, split
-from brlbench.engine.setting import Procedure, Setting, Tuning
+from brlbench.engine.procedure import Procedure, Tuning
+from brlbench.engine.setting import Setting
 from brlbench.engine.stakes import search_stakes, stake_in
 from brlbench.kernels import streams
 from brlbench.kernels.clock import stopwatch
 from brlbench.kernels.jit import entry
+from brlbench.problems.distribution import Distribution
+from brlbench.protocol import Protocol
 from brlbench.tuning.space import space_of
 from brlbench.tuning.tally import Tally
 
@@ -41,7 +46,7 @@ class Search:
         effort = self.space.effort(tuning)
         self.method, self.budget = effort["search"], effort["pulls"]
         self.choices, self.candidates = self.space.choices(self.budget), self.space.candidates(self.budget)
-        self.setting = replace(setting, test=setting.prior, curves=None)
+        self.setting, self._measure = replace(setting, test=setting.prior, curves=None), MEASURES[setting.measure]
 
     def pull(self, candidate: int, episodes: range, phase: str) -> tuple[Array, float]:
         """What `Tally.add` takes, and the core time."""
@@ -52,11 +57,12 @@ class Search:
             mdps, seconds = setting.prior.draw_mdps(keys), seconds + elapsed()
             run, elapsed = Play(agent, setting, batch, mdps, phase), stopwatch()
             seconds += 0 if batch.start else run.setup_seconds  # a candidate needs its tables only once
-            run.advance(setting.horizon)
-            luck = controls(setting, run.mdps, run.tape) if self.method == "race" else None
+            run.advance(setting.protocol.horizon)
+            luck = controls(setting, run.mdps, run.env) if self.method == "race" else None
             seconds += elapsed()
             self._watch.see(run)
-            parts.append(gains(run) if luck is None else np.column_stack([gains(run), luck]))
+            gains = self._measure.sign * self._measure.of(run)
+            parts.append(gains if luck is None else np.column_stack([gains, luck]))
         return np.concatenate(parts), seconds
 
     def steps(self, tally: Tally, pull_all: PullAll) -> Iterator[None]:
@@ -76,8 +82,10 @@ class Search:
         return self.candidates[tally.ranking()[0]]
 
     def _task_size(self, candidate: int) -> int:
-        agent, horizon = self.candidates[candidate], self.setting.horizon
-        affordable = _SECONDS_PER_TASK / (horizon * demands_of(agent, self.setting.brief).seconds_per_step)
+        agent, horizon = self.candidates[candidate], self.setting.protocol.horizon
+        affordable = _SECONDS_PER_TASK / (
+            horizon * demands_of(agent, self.setting.prior, self.setting.protocol).seconds_per_step
+        )
         lanes = lanes_of(agent, self.setting)
         return lanes * max(1, int(min(affordable, _STEPS_PER_TASK / horizon)) // lanes)
 
@@ -108,10 +116,10 @@ class Search:
 
     def _ucb1(self, tally: Tally) -> Iterator[None]:
         """Each candidate's pulls are an independent sequence, so they can be computed ahead in batches."""
-        prior, horizon = self.setting.prior, self.setting.horizon
+        prior, horizon = self.setting.prior, self.setting.protocol.horizon
         rewards, discount = (
             prior.reward_prior.extent,
-            1 if self.setting.measure == "total_reward" else self.setting.discount,
+            self.setting.protocol.discount if self._measure.is_discounted else 1,
         )
         scale = _UCB1_SCALE * float(np.ptp(rewards)) * (1 / (1 - discount) if discount < 1 else horizon)
         count = len(self.candidates)
@@ -150,12 +158,10 @@ def _spend(sums: tuple[Array, ...], ahead: Array, ready: Array, scratch: Array, 
     return -1
 
 
-def after_default_search(agent: Agent, brief: Brief, rng: np.random.Generator) -> Agent:
+def after_default_search(agent: Agent, prior: Distribution, protocol: Protocol, rng: np.random.Generator) -> Agent:
     """For `start`, which has no study to say what effort."""
     if not space_of(agent).needs_search:
         return agent
-    protocol = Procedure(
-        seed=int(rng.integers(2**63)), discount=brief.discount, horizon=brief.horizon, reset_every=brief.reset_every
-    )
-    search = Search(agent, protocol.setting(brief.prior, brief.prior), Tuning())
+    keys = Procedure(seed=int(rng.integers(2**63)), **told_to(after_default_search, protocol))
+    search = Search(agent, keys.setting(prior, prior), Tuning())
     return search.winner(search.run())

@@ -1,16 +1,14 @@
 """What an agent's offline search chooses among."""
 
-from functools import cache
+from functools import singledispatch
 from itertools import product
 from math import log2
 from typing import Any
 
 from brlbench import limits
-from brlbench.agents.base import Agent, left_open, parameters_of
-from brlbench.agents.formula.agent import OPPS, Formula
-from brlbench.agents.formula.space import formula_space
-from brlbench.agents.ranges import Range
-from brlbench.engine.setting import Tuning
+from brlbench.contract.agent import Agent, left_open
+from brlbench.contract.ranges import Range
+from brlbench.engine.procedure import Tuning
 from brlbench.errors import Error
 
 Choice = dict[str, Any]  # the parameters that tell a candidate from the others
@@ -66,28 +64,7 @@ class Grid:
         return [self.choose(choice) for choice in self.choices(pulls)]
 
 
-class Formulas(Grid):
-    """OPPS's space."""
-
-    agent: OPPS
-    default_pulls = 100_000
-    needs_search = True
-
-    def choices(self, pulls: int | None = None) -> list[Choice]:
-        return [parameters_of(formula) for formula in self.candidates()]
-
-    def choose(self, choice: Choice) -> Agent:
-        return Formula(**choice)
-
-    def candidates(self, pulls: int | None = None) -> list[Agent]:
-        lengths = left_open(self.agent).get("max_length", [self.agent.max_length])
-        return list(_formulas(lengths.high if isinstance(lengths, Range) else max(lengths)))  # the spaces are nested
-
-
+@singledispatch
 def space_of(agent: Agent) -> Grid:
-    return Formulas(agent) if isinstance(agent, OPPS) else Grid(agent)
-
-
-@cache
-def _formulas(max_length: int) -> tuple[Formula, ...]:
-    return tuple(Formula(formula=text) for text in formula_space(max_length))
+    """An agent that chooses among other things registers a subclass."""
+    return Grid(agent)

@@ -7,17 +7,19 @@ from brlbench.agents.bamcp import general, lockstep
 from brlbench.agents.bamcp.rollouts import options, rollouts
 from brlbench.agents.bamcp.tree import tree, tree_bytes
 from brlbench.agents.bamcp.urns import urn_bytes, urns
-from brlbench.agents.base import Brief
-from brlbench.agents.contract import BuiltIn, Demands
-from brlbench.agents.lanes import Kernels
+from brlbench.agents.compiled import CompiledAgent
 from brlbench.agents.q_learning import q_table
+from brlbench.contract.hooks import Demands
+from brlbench.contract.lanes import Kernels
 from brlbench.fields import Depth, NonNegative, Probability, Simulations
 from brlbench.kernels.simd import WIDTH
+from brlbench.problems.distribution import Distribution
+from brlbench.protocol import Protocol
 
 _BYTES_FOR_LANES = 100_000_000
 
 
-class BAMCP(BuiltIn):
+class BAMCP(CompiledAgent):
     """Bayes-adaptive Monte Carlo planning (Guez et al. 2012)."""
 
     simulations: Simulations = Field(description="K, for each decision")
@@ -30,27 +32,20 @@ class BAMCP(BuiltIn):
     act = staticmethod(general.act)
     observe = staticmethod(general.observe)
 
-    def _in_lockstep(self, brief: Brief) -> bool:
-        kernels_are_ours = all(
-            getattr(type(self), name) is getattr(BAMCP, name) for name in ("reset", "act", "observe", "allocate")
-        )
-        return (
-            brief.prior.assumptions.is_plain
-            and bool(brief.prior.allowed.all())
-            and not brief.stages
-            and kernels_are_ours
-        )
+    def _in_lockstep(self, prior: Distribution, protocol: Protocol) -> bool:
+        return prior.assumptions.is_plain and bool(prior.allowed.all()) and not protocol.stages
 
-    def kernels(self, brief: Brief) -> Kernels:
-        return lockstep.KERNELS if self._in_lockstep(brief) else super().kernels(brief)
+    def lane_kernels(self, prior: Distribution, protocol: Protocol) -> Kernels | None:
+        lanes = int(np.clip(_BYTES_FOR_LANES // self.demands(prior, protocol).bytes, 1, WIDTH))
+        return lockstep.KERNELS._replace(lanes=lanes) if self._in_lockstep(prior, protocol) else None
 
-    def build_memory(self, brief: Brief, lanes: int) -> lockstep.Planner | general.Simulator:
-        prior, discount = brief.prior, 1 if brief.stages else brief.stationary_discount
+    def allocate(self, prior: Distribution, protocol: Protocol, lanes: int = 1) -> lockstep.Planner | general.Simulator:
+        discount = 1 if protocol.stages else protocol.stationary_discount
         trees, steps = (
             tree(prior, self.simulations, self.depth, lanes, self.exploration, discount),
             np.zeros(1, np.int64),
         )
-        if self._in_lockstep(brief):
+        if self._in_lockstep(prior, protocol):
             policies = rollouts(
                 prior.states, prior.actions, self.depth, lanes, self.rollout_epsilon, self.learning_rate, discount
             )
@@ -58,25 +53,24 @@ class BAMCP(BuiltIn):
         return general.Simulator(
             belief=prior.assumptions.belief(),
             tree=trees,
-            rollout=q_table(brief, self.rollout_epsilon, self.learning_rate, 0),
+            rollout=q_table(prior, protocol, self.rollout_epsilon, self.learning_rate, 0),
             choices=np.zeros((prior.states, 2, 1 + prior.actions), np.uint32),
             path=np.zeros(self.depth, general.STEP),
             undo=np.zeros((self.depth, 4)),
             simulations=self.simulations,
             discount=float(discount),
-            staged=bool(brief.stages),
+            staged=bool(protocol.stages),
             steps=steps,
         )
 
     def models_sampled(self, memory: lockstep.Planner | general.Simulator) -> float:
         return float(memory.steps[0] * self.simulations)
 
-    def demands(self, brief: Brief) -> Demands:
-        prior, memory = brief.prior, tree_bytes(brief.prior, self.simulations)
-        if not self._in_lockstep(brief):
-            depth = min(self.depth, brief.stages / 2 or self.depth)
+    def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
+        memory = tree_bytes(prior, self.simulations)
+        if not self._in_lockstep(prior, protocol):
+            depth = min(self.depth, protocol.stages / 2 or self.depth)
             return Demands(self.simulations * (60e-9 + depth * 35e-9), memory + 24 * prior.counts.size)
         memory += urn_bytes(prior, self.depth) + 4 * prior.states * options(prior.actions)
         step = 2e-9 if (prior.counts % 1 == 0).all() else 8e-9
-        lanes = int(np.clip(_BYTES_FOR_LANES // memory, 1, WIDTH))
-        return Demands(150e-9 + self.simulations * (60e-9 + self.depth * step), memory, lanes)
+        return Demands(150e-9 + self.simulations * (60e-9 + self.depth * step), memory)

@@ -62,7 +62,7 @@ def _select(m: Simulator, node: np.uint64, x: np.uint64, rng: Array) -> np.uint6
 
 @inline
 def _roll(m: Simulator, x: np.uint64, rng: Array) -> np.uint64:
-    """ε-greedy, without a branch that depends on luck."""
+    """ε-greedy, without a branch that depends on chance."""
     explores = uniform(rng) < m.rollout.epsilon
     choices = m.choices[x, np.uint64(explores)]
     pick = int(fraction(number(rng[0], 0)) * choices[0])

@@ -7,8 +7,8 @@ import numpy as np
 from brlbench.agents.bamcp.rollouts import Rollouts, q_learn, rekey, reset_rollouts, roll_out
 from brlbench.agents.bamcp.tree import Tree, back_up, best_action, descend, plant
 from brlbench.agents.bamcp.urns import Urns, begin_simulation, keep, refill, token_for
-from brlbench.agents.lanes import Kernels
 from brlbench.arrays import Array
+from brlbench.contract.lanes import Kernels
 from brlbench.kernels.jit import inline, kernel
 
 

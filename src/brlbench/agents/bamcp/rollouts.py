@@ -28,8 +28,8 @@ class Rollouts(NamedTuple):
     greedy: Array  # [action]: scratch
     keys: Array  # [step × lanes + lane]: a stream for each step of a rollout, with a number a simulation
     option: Array  # the same: the step's offset in the policy
-    luck: Array  # the same: its random bits for the urn
-    tape: Array  # [(1 + step) × lanes + lane]: where the rollout starts, then each step's token
+    words: Array  # the same: its random bits for the urn
+    trail: Array  # [(1 + step) × lanes + lane]: where the rollout starts, then each step's token
     steps: Array  # [lane]: how many of them count
     weights: Array  # [step]: its discount
     sums: Array  # [steps taken × WIDTH + lane]: the discounted reward so far
@@ -42,15 +42,15 @@ class Rollouts(NamedTuple):
 def rollouts(
     states: int, actions: int, depth: int, lanes: int, epsilon: float, learning_rate: float, discount: float
 ) -> Rollouts:
-    keys, option, luck = blocks(3, depth * lanes).view(np.uint32)  # with room for whole blocks of words
+    keys, option, words = blocks(3, depth * lanes).view(np.uint32)  # with room for whole blocks of words
     return Rollouts(
         q=np.zeros((lanes * states, actions)),
         policy=np.zeros(options(actions) * lanes * states, np.uint32),
         greedy=np.zeros(actions, np.uint32),
         keys=keys,
         option=option,
-        luck=luck,
-        tape=blocks((depth + 1) * lanes + WIDTH).view(np.uint64),
+        words=words,
+        trail=blocks((depth + 1) * lanes + WIDTH).view(np.uint64),
         steps=np.zeros(lanes, np.int64),
         weights=np.cumprod([1.0] + [discount] * depth),
         sums=blocks((depth + 1) * WIDTH),
@@ -113,7 +113,7 @@ def rekey(r: Rollouts, rngs: Array) -> None:
 
 
 @kernel
-def _write_luck(r: Rollouts, length: int, simulation: int) -> None:
+def _write_words(r: Rollouts, length: int, simulation: int) -> None:
     """One 32-bit word serves a step: its top half picks the option, and all of it, stirred, the token."""
     places, actions = np.uint32(r.q.shape[0]), np.uint32(r.q.shape[1])
     exploring, counter = np.float32(int(r.epsilon * _PICKS + 0.5)), np.uint32(simulation * _STRIDE)
@@ -128,14 +128,14 @@ def _write_luck(r: Rollouts, length: int, simulation: int) -> None:
         else:
             option = np.int32(np.int32((pick - exploring) * greedy_scale) + actions)
         r.option[i] = option * places
-        r.luck[i] = word * _STRIDE
+        r.words[i] = word * _STRIDE
 
 
 @inline
 def _look_up(r: Rollouts, urns: Urns, step: int) -> tuple[int, np.uint32]:
     """The urn that a step draws from, and its size."""
     i = np.uint64(step)
-    urn = r.policy[np.uint64(r.option[i] + place_of(r.tape[i]))]
+    urn = r.policy[np.uint64(r.option[i] + place_of(r.trail[i]))]
     return urn, urns.size[urn]
 
 
@@ -152,14 +152,14 @@ def _walk_abreast(r: Rollouts, urns: Urns, tokens: Array) -> None:
         row = _look_up_four(r, urns, block * WIDTH) + _look_up_four(r, urns, block * WIDTH + 4)
         for lane in range(WIDTH):
             i, (urn, size) = np.uint64(block * WIDTH + lane), row[lane]
-            tokens[i] = draw(urns, urn, size, np.uint64(r.luck[i]), False)
+            tokens[i] = draw(urns, urn, size, np.uint64(r.words[i]), False)
 
 
 @inline
 def _walk(r: Rollouts, urns: Urns, tokens: Array, has_rest: bool) -> None:
     for i in range(len(tokens)):
         urn, size = _look_up(r, urns, i)
-        tokens[i] = draw(urns, urn, size, np.uint64(r.luck[i]), has_rest)
+        tokens[i] = draw(urns, urn, size, np.uint64(r.words[i]), has_rest)
 
 
 @kernel
@@ -184,12 +184,12 @@ def _add_up(r: Rollouts, tokens: Array, lanes: int, steps: int) -> None:
 
 @inline
 def roll_out(r: Rollouts, urns: Urns, lanes: int, simulation: int) -> None:
-    """From the places at the head of the tape, take each lane's `steps`, and give their `returns`."""
+    """From the places at the head of the trail, take each lane's `steps`, and give their `returns`."""
     longest = 0
     for lane in range(lanes):
         longest = max(longest, r.steps[lane])
-    steps = r.tape[lanes : (longest + 1) * lanes]
-    _write_luck(r, len(steps), simulation)
+    steps = r.trail[lanes : (longest + 1) * lanes]
+    _write_words(r, len(steps), simulation)
     if lanes == WIDTH and not urns.has_rest[0]:
         _walk_abreast(r, urns, steps)
     else:

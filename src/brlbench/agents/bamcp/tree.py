@@ -1,4 +1,4 @@
-"""The UCT trees of all lanes, descended level by level, without branches that depend on luck."""
+"""The UCT trees of all lanes, descended level by level, without branches that depend on chance."""
 
 from math import inf
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Tree(NamedTuple):
     children: Array  # [edge × states + next state]: a node, or 0
     origin: Array  # [node]: its entry in `children`
     path: Array  # [step]: all lanes' steps in this simulation, level by level
-    luck: Array  # [lane]: random bits for its next draw
+    words: Array  # [lane]: random bits for its next draw
     bonus: Array  # [N]: c·√ln(N + 1)
     inverse_root: Array  # [n]: 1/√n
     root_values: Array  # [action]: scratch
@@ -52,7 +52,7 @@ def tree(prior: Distribution, simulations: int, depth: int, lanes: int, explorat
         children=np.zeros(nodes * prior.actions * outcomes, np.uint32),
         origin=np.zeros(nodes, np.uint32),
         path=np.zeros((lanes * depth + 1, 4), np.uint64),
-        luck=np.zeros(lanes, np.uint64),
+        words=np.zeros(lanes, np.uint64),
         bonus=bonus,
         inverse_root=1 / np.sqrt(np.maximum(counts, 1)),
         root_values=np.zeros(prior.actions),
@@ -101,15 +101,15 @@ def _choose(t: Tree, step: Array, rngs: Array) -> None:
     lane, node = step[_LANE], step[_NODE]
     word = bits(rngs[lane])
     step[_EDGE] = node * np.uint64(len(t.root_values)) + select(t, node, word >> HALF)
-    t.luck[lane] = word & LOW_HALF
+    t.words[lane] = word & LOW_HALF
 
 
 @inline
 def _move(t: Tree, urns: Urns, r: Rollouts, step: Array, has_rest: bool) -> None:
     lane, actions = step[_LANE], np.uint64(len(t.root_values))
     action = step[_EDGE] - step[_NODE] * actions
-    urn = place_of(r.tape[lane]) * actions + action
-    step[_TOKEN] = r.tape[lane] = draw(urns, urn, urns.size[urn], t.luck[lane], has_rest)
+    urn = place_of(r.trail[lane]) * actions + action
+    step[_TOKEN] = r.trail[lane] = draw(urns, urn, urns.size[urn], t.words[lane], has_rest)
     r.steps[lane] -= 1
 
 
@@ -139,7 +139,7 @@ def descend(
     assume(rngs.shape[1] == 1)
     for lane in range(len(states)):
         t.path[lane, _LANE], t.path[lane, _NODE] = lane, lane
-        r.tape[lane], r.steps[lane] = lane * t.states + states[lane], len(r.weights) - 1
+        r.trail[lane], r.steps[lane] = lane * t.states + states[lane], len(r.weights) - 1
     start, end = 0, len(states)
     while start < end:
         level, start = range(start, end), end

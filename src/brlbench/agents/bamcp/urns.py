@@ -123,16 +123,16 @@ def _from_rest(u: Urns, urn: int, weight: float) -> np.uint64:
 
 
 @inline
-def draw(u: Urns, urn: int, size: np.uint32, luck: np.uint64, has_rest: bool) -> np.uint64:
+def draw(u: Urns, urn: int, size: np.uint32, words: np.uint64, has_rest: bool) -> np.uint64:
     """Draw one of the urn's `size` tokens with 32 random bits, and add another like it.
 
     With no rest, both branches agree.
     """
     if has_rest:
-        position = np.int64(luck) * 2.0**-32 * (size + u.rest[urn])
+        position = np.int64(words) * 2.0**-32 * (size + u.rest[urn])
         token = u.tokens[urn, np.uint32(position)] if position < size else _from_rest(u, urn, position - size)
     else:
-        token = u.tokens[urn, (luck * size) >> HALF]
+        token = u.tokens[urn, (words * size) >> HALF]
     u.tokens[urn, size] = token
     u.size[urn] = size + np.uint32(1)
     return token

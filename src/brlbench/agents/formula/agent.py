@@ -1,22 +1,29 @@
 """The agent that follows a formula, and OPPS."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from brlbench.agents.base import Brief
-from brlbench.agents.contract import BuiltIn, CompiledAgent, Demands
+from brlbench.agents.compiled import CompiledAgent
 from brlbench.agents.formula.language import VARIABLES, index, parse
+from brlbench.agents.formula.space import formula_space
 from brlbench.agents.greedy import mean_model_demands
 from brlbench.arrays import Array
 from brlbench.beliefs.dirichlet import Dirichlet
 from brlbench.beliefs.masks import best_action
 from brlbench.beliefs.mean_model import MeanModel, learn, mean_model, restart
+from brlbench.contract.agent import Agent, left_open, parameters_of
+from brlbench.contract.hooks import Demands
+from brlbench.contract.ranges import Range
 from brlbench.fields import Whole
 from brlbench.kernels.sizes import pin
+from brlbench.problems.distribution import Distribution
+from brlbench.protocol import Protocol
 from brlbench.solvers.planning import action_values
+from brlbench.tuning.space import Choice, Grid, space_of
 
 
 class Indexing(NamedTuple):
@@ -29,7 +36,7 @@ class Indexing(NamedTuple):
     indices: Array  # [action]
 
 
-class Formula(BuiltIn):
+class Formula(CompiledAgent):
     """The action whose index, a formula of three Q-functions, is highest (Castronovo et al. 2014)."""
 
     formula: Annotated[
@@ -38,8 +45,8 @@ class Formula(BuiltIn):
         AfterValidator(lambda text: parse(text)[0]),
     ] = Field(description="infix, of `Qmean`, `Quniform`, `Qself`, numbers, `+ - * /`, `abs log sqrt min max`")
 
-    def build_memory(self, brief: Brief, lanes: int) -> Indexing:
-        prior, discount = brief.prior, brief.stationary_discount
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Indexing:
+        discount = protocol.stationary_discount
         opcodes, numbers = zip(*parse(self.formula)[1], strict=True)
         shape, used = prior.counts.shape, [variable for variable in range(len(VARIABLES)) if variable in opcodes]
         loops = np.broadcast_to(np.eye(prior.states)[:, None], shape)
@@ -47,7 +54,7 @@ class Formula(BuiltIn):
             prior.assumptions,
             *(replace(prior.assumptions, rows=Dirichlet(counts)) for counts in (np.ones(shape), loops)),
         ]
-        models = [mean_model(priors[variable], discount, brief.stages) for variable in used or [0]]
+        models = [mean_model(priors[variable], discount, protocol.stages) for variable in used or [0]]
         return Indexing(
             models=tuple((models * len(VARIABLES))[: len(VARIABLES)]),  # under a Dirichlet, one type to compile
             used=len(models),
@@ -87,11 +94,37 @@ class Formula(BuiltIn):
         if m.used > 2:
             learn(m.models[2], x, u, y, reward)
 
-    def demands(self, brief: Brief) -> Demands:
-        return mean_model_demands(brief, max(1, sum(variable in self.formula for variable in VARIABLES)))
+    def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
+        return mean_model_demands(prior, protocol, max(1, sum(variable in self.formula for variable in VARIABLES)))
 
 
 class OPPS(CompiledAgent):
     """Offline prior-based policy search: the formula that does best on the prior (Castronovo et al. 2014)."""
 
     max_length: Annotated[int, Field(ge=1, le=6), Whole] = Field(description="variables and operators, up to 6")
+
+
+class Formulas(Grid):
+    """OPPS's space."""
+
+    agent: OPPS
+    default_pulls = 100_000
+    needs_search = True
+
+    def choices(self, pulls: int | None = None) -> list[Choice]:
+        return [parameters_of(formula) for formula in self.candidates()]
+
+    def choose(self, choice: Choice) -> Agent:
+        return Formula(**choice)
+
+    def candidates(self, pulls: int | None = None) -> list[Agent]:
+        lengths = left_open(self.agent).get("max_length", [self.agent.max_length])
+        return list(_formulas(lengths.high if isinstance(lengths, Range) else max(lengths)))  # the spaces are nested
+
+
+space_of.register(OPPS, Formulas)
+
+
+@cache
+def _formulas(max_length: int) -> tuple[Formula, ...]:
+    return tuple(Formula(formula=text) for text in formula_space(max_length))

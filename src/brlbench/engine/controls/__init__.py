@@ -7,14 +7,14 @@ poor or stale g costs variance, and never adds bias.
 
 from brlbench.arrays import Array
 from brlbench.engine.controls import dirichlet, general
+from brlbench.engine.environment import Environment
 from brlbench.engine.setting import Setting
-from brlbench.engine.tape import Tape
 from brlbench.problems.problem import MDPs
 
 
-def controls(setting: Setting, mdps: MDPs, tape: Tape) -> Array:
+def controls(setting: Setting, mdps: MDPs, env: Environment) -> Array:
     """[episode, control]"""
-    return dirichlet.controls(setting, tape) if _is_plain(setting) else general.controls(setting, mdps, tape)
+    return dirichlet.controls(setting, env) if _is_plain(setting) else general.controls(setting, mdps, env)
 
 
 def controls_seconds(setting: Setting) -> float:
@@ -24,4 +24,4 @@ def controls_seconds(setting: Setting) -> float:
 
 def _is_plain(setting: Setting) -> bool:
     belief = setting.test.matching_belief
-    return bool(belief and belief.is_plain and not belief.rewards.noise.any() and not setting.reset_every)
+    return bool(belief and belief.is_plain and not belief.rewards.noise.any() and not setting.protocol.reset_every)

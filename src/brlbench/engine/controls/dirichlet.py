@@ -18,8 +18,8 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.beliefs.mean_model import MeanModel, learn, mean_model, mean_model_seconds, restart
+from brlbench.engine.environment import Environment
 from brlbench.engine.setting import Setting
-from brlbench.engine.tape import Tape
 from brlbench.kernels.jit import entry, inline, kernel
 from brlbench.kernels.sizes import pin
 from brlbench.solvers.known import dot
@@ -30,35 +30,35 @@ _NEGLIGIBLE_WEIGHT = 1e-3
 _LONGEST = 10_000  # steps followed, which bounds the cost of undiscounted runs
 
 
-class Baseline(NamedTuple):
+class MeanModels(NamedTuple):
     optimal: MeanModel
     random: Tableau  # of one action: the mean of all
     mixed: Array  # [next state]: scratch
     learns: bool  # a fixed MDP's rows do not
 
 
-def controls(setting: Setting, tape: Tape) -> Array:
-    test, discount = setting.test, setting.brief.stationary_discount
+def controls(setting: Setting, env: Environment) -> Array:
+    test, discount = setting.test, setting.protocol.stationary_discount
     assert test.matching_belief
-    baseline = Baseline(
+    models = MeanModels(
         mean_model(test.matching_belief, discount),
         tableau(test.states, 1, discount, test.reward_scale),
         np.zeros(test.states),
         not test.fixed,
     )
-    out = np.zeros((len(tape.states), 2))
-    _follow(baseline, tape.states, tape.actions, tape.successors, float(setting.discount), out)
+    out = np.zeros((len(env.states), 2))
+    _follow(models, env.states, env.actions, env.successors, float(setting.protocol.discount), out)
     return out
 
 
 def seconds(setting: Setting) -> float:
-    test, followed = setting.test, log(_NEGLIGIBLE_WEIGHT) / log(max(setting.brief.stationary_discount, 0.5))
+    test, followed = setting.test, log(_NEGLIGIBLE_WEIGHT) / log(max(setting.protocol.stationary_discount, 0.5))
     step = 20e-9 * test.states if test.fixed else 4 * mean_model_seconds(test.states, test.actions)
-    return min(setting.horizon, followed, _LONGEST) * step
+    return min(setting.protocol.horizon, followed, _LONGEST) * step
 
 
 @inline
-def _write_random_row(b: Baseline, x: int) -> None:
+def _write_random_row(b: MeanModels, x: int) -> None:
     belief, actions, reward = b.optimal.belief, b.optimal.solver.actions, 0.0
     b.mixed[:] = 0
     for u in range(actions):
@@ -70,7 +70,7 @@ def _write_random_row(b: Baseline, x: int) -> None:
 
 
 @kernel
-def _restart(b: Baseline) -> None:
+def _restart(b: MeanModels) -> None:
     restart(b.optimal)
     for x in range(len(b.mixed)):
         _write_random_row(b, x)
@@ -84,7 +84,7 @@ def _departures(t: Tableau, x: int, row: int) -> float:
 
 
 @inline
-def _surprises(b: Baseline, x: int, u: int, seen: int) -> tuple[float, float]:
+def _surprises(b: MeanModels, x: int, u: int, seen: int) -> tuple[float, float]:
     """g(seen) − Σ p·g for both controls. Counting a step may change the action at x, but at no other state."""
     belief, best, random = b.optimal.belief, b.optimal.solver, b.random
     pin_sizes(best)
@@ -123,7 +123,7 @@ def _surprises(b: Baseline, x: int, u: int, seen: int) -> tuple[float, float]:
 
 
 @entry
-def _follow(b: Baseline, states: Array, actions: Array, successors: Array, discount: float, out: Array) -> None:
+def _follow(b: MeanModels, states: Array, actions: Array, successors: Array, discount: float, out: Array) -> None:
     for episode in range(len(out)):
         if b.learns or episode == 0:
             _restart(b)

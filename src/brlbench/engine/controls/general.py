@@ -16,8 +16,8 @@ from brlbench.beliefs.dirichlet import Certain
 from brlbench.beliefs.masks import allows
 from brlbench.beliefs.mean_model import CountBonus, MeanModel, write_rows
 from brlbench.beliefs.rewards import Known
+from brlbench.engine.environment import Environment, round_end
 from brlbench.engine.setting import Setting
-from brlbench.engine.tape import Tape, round_end
 from brlbench.kernels.jit import entry, inline, kernel
 from brlbench.problems.problem import MDPs
 from brlbench.solvers.induction import back_up, induction, take_best
@@ -34,29 +34,32 @@ class Guess(NamedTuple):
     learns: bool
 
 
-def controls(setting: Setting, mdps: MDPs, tape: Tape) -> Array:
+def controls(setting: Setting, mdps: MDPs, env: Environment) -> Array:
     test = setting.test
     prior = test.matching_belief or Assumptions(Certain(mdps.transitions[0]), Known(mdps.rewards[0]), test.allowed)
-    solver = induction(test.states, test.actions, setting.discount, _stages(setting) - 1)
+    solver = induction(test.states, test.actions, setting.protocol.discount, _stages(setting) - 1)
     learns = bool(test.matching_belief) and not test.is_one_mdp
     guess = Guess(
         MeanModel(prior.belief(), solver, CountBonus(0.0)), solver.values.copy(), np.zeros(mdps.noise.shape[1:]), learns
     )
-    out = np.zeros((len(tape.states), 3))
-    _follow(guess, tape, mdps.transitions, not test.matching_belief, out)
+    out = np.zeros((len(env.states), 3))
+    _follow(guess, env, mdps.transitions, not test.matching_belief, out)
     return out
 
 
 def seconds(setting: Setting) -> float:
     test = setting.test
-    solves = 0 if test.is_one_mdp else 1 + np.log(setting.horizon) / np.log(_GROWTH) * bool(test.matching_belief)
+    solves = (
+        0 if test.is_one_mdp else 1 + np.log(setting.protocol.horizon) / np.log(_GROWTH) * bool(test.matching_belief)
+    )
     return (
-        setting.horizon * (20e-9 + 3e-9 * test.states) + solves * (1 + _stages(setting) / 5) * 1e-9 * test.rewards.size
+        setting.protocol.horizon * (20e-9 + 3e-9 * test.states)
+        + solves * (1 + _stages(setting) / 5) * 1e-9 * test.rewards.size
     )
 
 
 def _stages(setting: Setting) -> int:
-    return min(setting.brief.steps_left(0), _STAGES)
+    return min(setting.protocol.steps_left(0), _STAGES)
 
 
 @kernel
@@ -82,9 +85,9 @@ def _copy(source: Array, target: Array) -> None:
 
 
 @kernel
-def _follow_episode(g: Guess, tape: Tape, episode: int, out: Array) -> None:
+def _follow_episode(g: Guess, env: Environment, episode: int, out: Array) -> None:
     belief, optimal, discount = g.model.belief, g.model.solver.values, g.model.solver.discount
-    horizon, weight, due = tape.states.shape[1], 1.0, 1
+    horizon, weight, due = env.states.shape[1], 1.0, 1
     last_weight = discount**horizon
     g.visits[:] = 0
     for t in range(horizon):
@@ -92,13 +95,13 @@ def _follow_episode(g: Guess, tape: Tape, episode: int, out: Array) -> None:
             _solve(g)
             due = int(t * _GROWTH) + 1
         x, u, y = (
-            np.int64(tape.states[episode, t]),
-            np.int64(tape.actions[episode, t]),
-            np.int64(tape.successors[episode, t]),
+            np.int64(env.states[episode, t]),
+            np.int64(env.actions[episode, t]),
+            np.int64(env.successors[episode, t]),
         )
-        stage, chances, total = min(round_end(tape, t) - t, len(optimal)) - 1, belief.counts[x, u], belief.total[x, u]
+        stage, chances, total = min(round_end(env, t) - t, len(optimal)) - 1, belief.counts[x, u], belief.total[x, u]
         noise, windfall = (
-            tape.paid[episode, t] - belief.rewards[x, u, y],
+            env.rewards[episode, t] - belief.rewards[x, u, y],
             belief.rewards[x, u, y] - belief.earned[x, u] / total,
         )
         optimal_luck = windfall + discount * (optimal[stage, y] - dot(chances, optimal[stage]) / total)
@@ -109,18 +112,18 @@ def _follow_episode(g: Guess, tape: Tape, episode: int, out: Array) -> None:
         out[0] += weight * (noise + optimal_luck)
         out[1] += weight * (noise + random_luck)
         out[2] += to_come * (reward_share(belief, x, u) * noise + row_share(belief, x, u) * optimal_luck)
-        count(belief, x, u, y, tape.paid[episode, t])
+        count(belief, x, u, y, env.rewards[episode, t])
         if (weight := weight * discount) < 1e-9:
             return
 
 
 @entry
-def _follow(g: Guess, tape: Tape, transitions: Array, from_the_truth: bool, out: Array) -> None:
+def _follow(g: Guess, env: Environment, transitions: Array, from_the_truth: bool, out: Array) -> None:
     for episode in range(len(out)):
         if from_the_truth:
             _copy(of_mdp(transitions, episode), g.model.belief.counts)
-            _copy(of_mdp(tape.world.rewards, episode), g.model.belief.rewards)
+            _copy(of_mdp(env.dynamics.rewards, episode), g.model.belief.rewards)
         if from_the_truth or g.learns or episode == 0:
             forget(g.model.belief)
             _solve(g)
-        _follow_episode(g, tape, episode, out[episode])
+        _follow_episode(g, env, episode, out[episode])

@@ -5,24 +5,21 @@ import shutil
 import signal
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from rich import progress as bars
 from rich.console import Console
 
 from brlbench import shipped
 from brlbench.errors import Error
+from brlbench.pipeline.driver.progress import Bar
 from brlbench.pipeline.driver.run import Run
-from brlbench.pipeline.driver.workflow import Driver, Options
+from brlbench.pipeline.driver.workflow import Driver, Options, handed_over
 from brlbench.pipeline.imports import for_good
 from brlbench.pipeline.schedule import Schedule
-
-_SECONDS_BETWEEN_LINES = 30  # where there is no terminal to draw a bar on
 
 
 class Interrupted(KeyboardInterrupt):
@@ -46,7 +43,8 @@ def run_workflow(study: Path, out: Path, cores: int | None, profile: str | None,
     arguments += ["--cores", str(cores), *extra] if cores else extra
     with ExitStack() as stack:
         stack.enter_context(chdir(Path.cwd()))
-        Driver.in_charge = driver = _DriverWithBar(run, stack, merges=not (profile or extra))
+        driver = _DriverWithBar(run, stack, merges=not (profile or extra))
+        stack.callback(handed_over.reset, handed_over.set(driver))
         driver.catch_signals()
         try:
             refusal = _snakemake(arguments)
@@ -97,17 +95,7 @@ class _DriverWithBar(Driver):
         warnings.showwarning = lambda message, category, *_: (
             self.warn(str(message)) if category is UserWarning else print(message)
         )
-        self._bar = bars.Progress(
-            bars.SpinnerColumn(),
-            bars.BarColumn(),
-            bars.TextColumn("{task.description}", markup=False),
-            console=self._console,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-            disable=not self._console.is_terminal,
-        )
-        self._task, self._printed = self._bar.add_task("starting", total=1), time.monotonic()
+        self._bar = Bar(self._console)
 
     def start(self, options: Options, executor_plugin: Any) -> Schedule:
         schedule = super().start(options, executor_plugin)
@@ -115,8 +103,7 @@ class _DriverWithBar(Driver):
         early.seek(0)
         shutil.copyfileobj(early, self._file)
         self._stack.enter_context(_output_to(self._file))
-        if not self._bar.disable:
-            self._stack.enter_context(self._bar)
+        self._stack.enter_context(self._bar)
         return schedule
 
     def output(self) -> str:
@@ -128,11 +115,7 @@ class _DriverWithBar(Driver):
         self._console.print(text, soft_wrap=True)
 
     def show_progress(self) -> None:
-        now = time.monotonic()
-        self._bar.update(self._task, completed=self.progress.share(), description=self.progress.describe(now))
-        if self._bar.disable and now - self._printed >= _SECONDS_BETWEEN_LINES:
-            self.say(self.progress.describe(now))
-            self._printed = now
+        self._bar.show(self.progress)
 
 
 @contextmanager

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from contextlib import chdir
 from typing import NamedTuple
 
-from brlbench.agents.contract import CompiledAgent, is_compiled, kernels_of
+from brlbench.contract.hooks import is_compiled, kernels_of
 from brlbench.kernels.cache import cache_folder
 from brlbench.pipeline.driver.run import Run
 from brlbench.pipeline.schedule import Job
 from brlbench.report.text import duration
+from brlbench.study.cells import Cell
 from brlbench.study.loading import loaded_agent
-from brlbench.study.plan import Cell
 from brlbench.tuning.space import space_of
 
 _PROCESS_SECONDS = 2.5  # to import libraries and load compiled code
@@ -37,9 +37,7 @@ def outlook(run: Run, missing: Mapping[str, list[range]], jobs: Mapping[str, Job
     return Outlook(
         work=sum(sum(map(len, missing[key])) * price.seconds for key, price in run.prices().items()),
         starting=processes * _PROCESS_SECONDS + _REPORT_SECONDS + len(run.plan.cells) * _REPORT_SECONDS_A_CELL,
-        compiling=_compiling_seconds(
-            run, [cell for cell in run.plan.all_cells if missing[cell.key] and not cell.ceiling]
-        ),
+        compiling=_compiling_seconds(run, [cell for cell in run.plan.played if missing[cell.key]]),
     )
 
 
@@ -47,11 +45,11 @@ def _compiling_seconds(run: Run, cells: list[Cell]) -> float:
     """The cache names an agent's compiled code by its kernels' label."""
     cached = {path.name for path in cache_folder().iterdir()}
     seconds = 0 if cached else _COMPILING_SECONDS
-    for cell in {cell.type: cell for cell in cells}.values():
+    for cell in {cell.spec.type: cell for cell in cells}.values():
         with chdir(run.cwd), loaded_agent(cell, run.study_folder) as loaded:
             agent = space_of(loaded).candidates()[0]
-            if isinstance(agent, CompiledAgent) and is_compiled(agent):
-                label = kernels_of(agent, run.plan.setting(cell).brief).label
+            if is_compiled(agent):
+                label = kernels_of(agent, *run.plan.told(cell)).label
                 seconds += 0 if any(label in name for name in cached) else _COMPILING_SECONDS_AN_AGENT
                 cached.add(label)
     return seconds

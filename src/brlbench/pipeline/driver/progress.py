@@ -1,6 +1,10 @@
 """How far a run is, from its jobs' notes alone: listing the work folder would be costly on a parallel file system."""
 
+import time
 from collections.abc import Iterable, Mapping
+
+from rich import progress as bars
+from rich.console import Console
 
 from brlbench.pipeline.items import Price
 from brlbench.pipeline.notes import Kind, Note
@@ -8,6 +12,7 @@ from brlbench.report.text import duration
 
 _EVIDENCE_SECONDS = 10  # of work, after start-up and compiling, before a time left is shown
 _EVIDENCE_SHARE = 0.01
+_SECONDS_BETWEEN_LINES = 30  # where there is no terminal to draw a bar on
 
 
 class Progress:
@@ -55,3 +60,20 @@ class Progress:
             for units in work.values()
             for key, count in units.items()
         )
+
+
+class Bar(bars.Progress):
+    """Shown within a `with`. A log or a notebook gets a line now and then."""
+
+    def __init__(self, console: Console) -> None:
+        columns = bars.SpinnerColumn(), bars.BarColumn(), bars.TextColumn("{task.description}", markup=False)
+        apart = {"redirect_stdout": False, "redirect_stderr": False}
+        super().__init__(*columns, console=console, transient=True, disable=not console.is_terminal, **apart)  # type: ignore[arg-type]
+        self._task, self._printed = self.add_task("starting", total=1), time.monotonic()
+
+    def show(self, progress: Progress) -> None:
+        status = progress.describe(now := time.monotonic())
+        self.update(self._task, completed=progress.share(), description=status)
+        if self.disable and now - self._printed >= _SECONDS_BETWEEN_LINES:
+            self.console.print(status, soft_wrap=True)
+            self._printed = now

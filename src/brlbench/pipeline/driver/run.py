@@ -10,14 +10,11 @@ import shutil
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from brlbench.errors import Error
 from brlbench.pipeline import stages
-from brlbench.pipeline.context import Context
-from brlbench.pipeline.crew import Crew
 from brlbench.pipeline.driver.queue import cancel_leftover_jobs
 from brlbench.pipeline.driver.timing import timed_costs
 from brlbench.pipeline.items import Item, Price
@@ -29,7 +26,7 @@ from brlbench.storage.hdf5 import Damaged
 from brlbench.storage.workspace import FOLDER, Workspace, gaps
 from brlbench.study.costs import Cost, estimate_costs
 from brlbench.study.expand import read_study
-from brlbench.study.plan import Cell, Plan
+from brlbench.study.plan import Plan
 from brlbench.study.user_code import forget_loaded_code
 
 
@@ -50,10 +47,15 @@ class Run:
     def prices(self) -> dict[str, Price]:
         return {key: item.price(self.costs) for key, item in self.items.items()}
 
+    def unit_seconds(self) -> dict[str, float]:
+        return {key: price.seconds for key, price in self.prices().items()}
+
     def time_users_agents(self, missing: Mapping[str, list[range]]) -> None:
         """Those with work left. It takes a second or so for each, and a minute at most."""
         cells = [
-            cell for cell in self.plan.cells if cell.precision or missing[cell.key] or missing.get(cell.search_key)
+            cell
+            for cell in self.plan.cells
+            if cell.scoring.precision or missing[cell.key] or missing.get(cell.search_key)
         ]
         self.costs |= timed_costs(self.plan, cells, self.costs, self.study_folder, self.cwd)
 
@@ -74,7 +76,7 @@ class Run:
         self._lock, self.workspace = lock_folder(folder), Workspace(folder)
         cancel_leftover_jobs(folder)
         self.workspace.remove_unfinished_files()
-        for stale in (RUNS, LOGS, "done"):  # the last held release 1's markers
+        for stale in (RUNS, LOGS):
             shutil.rmtree(folder / stale, ignore_errors=True)
         write_archive(folder / PLAN, self.plan)
         missing, reused = self._not_in_workspace(), dict[Path, set[str]]()
@@ -91,38 +93,12 @@ class Run:
             cells = {cell.key for cell in self.plan.cells if keys & {cell.key, cell.search_key, cell.training_key}}
             if cells := cells - discarded:
                 say(f"Reusing results of {len(cells)} of the study's cells from {path}")
-        for test in dict.fromkeys(old.test for cell in self.plan.cells if (old := self._left_by_release_1(cell))):
-            say(f"Release 1 did not solve rewards like those of {test} reliably, so its work on them is done again")
-        for kind in dict.fromkeys(cell.type for cell in self.plan.cells if self._left_by_older_agent(cell)):
-            say(f"This version has revised {kind}, so what an earlier one computed with it is done again")
 
     def end(self) -> None:
         """Let another run have the folder. The end of the process does so too."""
         if self._lock is not None:
             os.close(self._lock)
         self._lock, self.workspace = None, Workspace(self.workspace.folder, tidies=False)
-
-    def context(self) -> Context:
-        seconds = {key: price.seconds for key, price in self.prices().items()}
-        return Context(self.plan, self.workspace, self.study_folder, seconds)
-
-    def compute_here(self, archive: Path, crew_of: Callable[[Self], Crew] | None = None) -> None:
-        """Do without Snakemake what its jobs would, up to the archive. By default this process works alone."""
-        try:
-            self.begin(say=lambda _: None)
-            stages.compute_whole(crew_of(self) if crew_of else Crew(self.context()))
-            write_archive(archive, self.plan, self.workspace)
-        finally:
-            self.end()
-
-    def _left_by_release_1(self, cell: Cell) -> Cell | None:
-        old = cell.predecessor
-        return old if old and self.workspace.pieces(old) and not self.workspace.pieces(cell) else None
-
-    def _left_by_older_agent(self, cell: Cell) -> bool:
-        engine, _, agent = cell.revision.partition(".")
-        older = (replace(cell, revision=f"{engine}.{n}") for n in range(1, int(agent) if agent.isdigit() else 0))
-        return any(map(self.workspace.pieces, older)) and not self.workspace.pieces(cell)
 
     def _not_in_workspace(self) -> dict[str, list[range]]:
         return {key: item.missing(self.workspace, range(item.size)) for key, item in self.items.items()}

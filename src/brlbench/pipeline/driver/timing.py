@@ -16,8 +16,9 @@ from statistics import fmean
 from brlbench.pipeline.schedule import PLAN, TIMINGS
 from brlbench.pipeline.threads import thread_limits
 from brlbench.storage.archive import write_archive
+from brlbench.study.cells import Cell
 from brlbench.study.costs import Cost, distinct
-from brlbench.study.plan import Cell, Plan
+from brlbench.study.plan import Plan
 
 _LIMIT_SECONDS = 60
 _MOST_CELLS = 16
@@ -28,11 +29,13 @@ def timed_costs(
 ) -> dict[str, Cost]:
     """For those of the cells whose type could be timed. Cells left out of the sample go by the others of their type."""
     by_type: dict[str, list[Cell]] = {}
-    for cell in distinct(cell for cell in cells if costs[cell.key].guessed and not cell.training):
-        by_type.setdefault(cell.type, []).append(cell)
+    for cell in distinct(cell for cell in cells if costs[cell.key].guessed and not cell.offline.training):
+        by_type.setdefault(cell.spec.type, []).append(cell)
     spread = (group[:: -(-len(group) // _MOST_CELLS)] for group in by_type.values())
     sample = [cell for turn in zip_longest(*spread) for cell in turn if cell][: max(_MOST_CELLS, len(by_type))]
-    seconds = _time(replace(plan, cells=sample, yardsticks=[], files={}), study_folder, cwd) if sample else {}
+    seconds = (
+        _time(replace(plan, cells=sample, baselines=[], ceilings=[], files={}), study_folder, cwd) if sample else {}
+    )
     timed: dict[str, Cost] = {}
     for group in by_type.values():
         if ratios := {c.key: seconds[c.key] / costs[c.key].episode_seconds for c in group if c.key in seconds}:

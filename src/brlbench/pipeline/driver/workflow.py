@@ -11,10 +11,11 @@ import time
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from importlib.metadata import files
 from math import inf
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -29,7 +30,7 @@ from brlbench.pipeline.notes import Kind, Notes
 from brlbench.pipeline.packing import is_short, pack, pack_as_one
 from brlbench.pipeline.publish import is_published
 from brlbench.pipeline.schedule import RUNS, SCHEDULE, Schedule
-from brlbench.pipeline.worker.minder import DRIVER, GRACE_SECONDS, driver_identity
+from brlbench.pipeline.worker.watchdog import DRIVER, GRACE_SECONDS, driver_identity
 from brlbench.storage import hdf5
 
 _JOB_SECONDS = 600.0
@@ -69,9 +70,11 @@ class Options(NamedTuple):
         return self.shard_seconds
 
 
-class Driver:
-    in_charge: ClassVar["Driver | None"] = None  # the one that `brlbench run` made before it called Snakemake
+# How `brlbench run` gives the Snakefile its driver: Snakemake's command line takes only text as config.
+handed_over: ContextVar["Driver"] = ContextVar("handed_over")
 
+
+class Driver:
     def __init__(self, run: Run, *, merges: bool = False) -> None:
         """One that `merges` gives a short study a single job. That is not for users who may have named rules."""
         self._merges = merges
@@ -99,7 +102,7 @@ class Driver:
             run=self.run_folder,
             jobs=jobs,
             published=not jobs and is_published(run.plan, run.workspace),
-            unit_seconds={key: price.seconds for key, price in prices.items()},
+            unit_seconds=run.unit_seconds(),
             study_folder=str(run.study_folder),
             cwd=str(run.cwd),
             python="python" if options.in_conda else sys.executable,

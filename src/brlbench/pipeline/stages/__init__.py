@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from itertools import groupby
 
-from brlbench.pipeline.crew import Crew
 from brlbench.pipeline.items import Item
 from brlbench.pipeline.stages.episodes import EpisodesItem
 from brlbench.pipeline.stages.optimum import CeilingItem
@@ -11,6 +10,7 @@ from brlbench.pipeline.stages.pool import PoolItem
 from brlbench.pipeline.stages.rounds import RoundItem
 from brlbench.pipeline.stages.search import SearchItem
 from brlbench.pipeline.stages.train import TrainItem
+from brlbench.pipeline.workers import Workers
 from brlbench.study.plan import Plan
 
 # Each may need those before it.
@@ -22,17 +22,17 @@ def items_of(plan: Plan) -> dict[str, Item]:
     return {item.key: item for stage in STAGES for item in stage.all_of(plan)}
 
 
-def compute(crew: Crew, work: Iterable[tuple[Item, range]]) -> None:
+def compute(workers: Workers, work: Iterable[tuple[Item, range]]) -> None:
     """Whatever is missing of some ranges of items, in order. Jobs and the Python functions both come here."""
     for (stage, _), together in groupby(_in_waves(work), lambda entry: (type(entry[1]), entry[0])):
-        missing = [(item, gap) for _, item, units in together for gap in item.missing(crew.context.workspace, units)]
+        missing = [(item, gap) for _, item, units in together for gap in item.missing(workers.context.workspace, units)]
         for item, gap in missing:
-            crew.context.witness.expect(item.key, len(gap))
-        stage.compute_all(crew, missing)
+            workers.context.monitor.expect(item.key, len(gap))
+        stage.compute_all(workers, missing)
 
 
-def compute_whole(crew: Crew) -> None:
-    compute(crew, [(item, range(item.size)) for item in items_of(crew.context.plan).values()])
+def compute_whole(workers: Workers) -> None:
+    compute(workers, [(item, range(item.size)) for item in items_of(workers.context.plan).values()])
 
 
 def _in_waves(work: Iterable[tuple[Item, range]]) -> Iterable[tuple[int, Item, range]]:

@@ -8,24 +8,23 @@ from functools import lru_cache, partial
 from math import inf
 from typing import Any, NamedTuple, Self
 
-from brlbench.agents.contract import is_batched
-from brlbench.agents.trained import with_training
+from brlbench.contract.hooks import is_batched
+from brlbench.contract.trained import with_training
 from brlbench.engine.fresh_starts import Watch
 from brlbench.engine.loop import lanes_of
 from brlbench.engine.outcomes import Outcomes, join, measure, take
-from brlbench.engine.pool import Pool
-from brlbench.engine.setting import Setting
 from brlbench.pipeline.context import Context
-from brlbench.pipeline.crew import Crew
 from brlbench.pipeline.items import SAVE_SECONDS, Item, Price
 from brlbench.pipeline.stages.pool import kept_block
 from brlbench.pipeline.stages.search import chosen_for
 from brlbench.pipeline.stages.train import judged_setting, training_of
+from brlbench.pipeline.workers import Workers
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import Episodes, Machine, without_repeats
 from brlbench.storage.workspace import Workspace, gaps
+from brlbench.study.cells import Work
 from brlbench.study.costs import Cost, distinct
-from brlbench.study.plan import Cell, Plan
+from brlbench.study.plan import Plan
 from brlbench.tuning.space import space_of
 
 _TASK_SECONDS = 1.0
@@ -37,16 +36,16 @@ class EpisodesItem(Item):
     rule, divisible = "shard", True
     first = 0  # the episode that its first unit is
 
-    def __init__(self, cell: Cell) -> None:
-        self.key, self.size, self.label = cell.key, cell.sure_episodes, _label(cell)
-        self.needs = [cell.pool_key, cell.search_key, *cell.trainings]
+    def __init__(self, cell: Work) -> None:
+        self.key, self.size, self.label = cell.key, cell.sure_episodes, cell.title
+        self.needs = [*sorted(cell.work_keys - {cell.key}), *cell.trainings]
         self.cell = cell
 
     @classmethod
     def all_of(cls, plan: Plan) -> Iterator[Self]:
         """Those that wait for no offline step come first."""
-        played = distinct(cell for cell in plan.all_cells if not cell.ceiling)
-        return map(cls, sorted(played, key=lambda cell: bool(cell.tuning or cell.trainings)))
+        played = distinct(plan.played)
+        return map(cls, sorted(played, key=lambda cell: bool(cell.offline.tuning or cell.trainings)))
 
     def price(self, costs: Mapping[str, Cost]) -> Price:
         cost = costs[self.cell.key]
@@ -55,59 +54,55 @@ class EpisodesItem(Item):
     def missing(self, workspace: Workspace, units: range) -> list[range]:
         return list(gaps(units, workspace.whole_pieces(self.cell, units)))
 
-    def compute(self, crew: Crew, units: range) -> None:
-        self.compute_all(crew, [(self, units)])
+    def compute(self, workers: Workers, units: range) -> None:
+        self.compute_all(workers, [(self, units)])
 
     @classmethod
-    def compute_all(cls, crew: Crew, work: Sequence[tuple[Self, range]]) -> None:
-        context, unsaved, left = crew.context, _Unsaved(crew.context), Counter[str]()
+    def compute_all(cls, workers: Workers, work: Sequence[tuple[Self, range]]) -> None:
+        context, unsaved, left = workers.context, _Unsaved(workers.context), Counter[str]()
         work = [(item, range(item.first + units.start, item.first + units.stop)) for item, units in work]
         keys = {item.cell.id: item.key for item, _ in work}
         for item, episodes in work:
             left[item.cell.id] += len(episodes)
-        dealers = {cell_id: item.dealer(crew) for cell_id, item in {item.cell.id: item for item, _ in work}.items()}
-        tasks = (task for item, episodes in work for task in dealers[item.cell.id].tasks(episodes))
+        splitters = {
+            cell_id: item.splitter(workers) for cell_id, item in {item.cell.id: item for item, _ in work}.items()
+        }
+        tasks = (task for item, episodes in work for task in splitters[item.cell.id].tasks(episodes))
         try:
-            for finished in crew.as_finished(cls.play, tasks):
+            for finished in workers.as_finished(cls.play, tasks):
                 if finished:
                     played: _Played = finished[1]
-                    dealers[played.cell_id].pace = played.seconds / len(played.episodes)
+                    splitters[played.cell_id].pace = played.seconds / len(played.episodes)
                     left[played.cell_id] -= len(played.episodes)
                     unsaved.add(played)
-                    context.witness.count(keys[played.cell_id], len(played.episodes), played.seconds)
+                    context.monitor.count(keys[played.cell_id], len(played.episodes), played.seconds)
                 unsaved.save([run for run in unsaved.runs if run.is_due or not left[run.cell_id]])
         finally:  # also on Ctrl-C, and when an agent fails
             unsaved.save(list(unsaved.runs))
 
-    def dealer(self, crew: Crew) -> "Dealer":
-        cell, choice = self.cell, chosen_for(crew, self.cell)
-        with crew.context.witness.watching(self.label), crew.context.agent(cell) as agent:
-            lanes = lanes_of(space_of(agent).choose(choice), crew.context.plan.setting(cell))
-            return Dealer(crew, cell, choice, lanes, batch=lanes if is_batched(agent) else 1)
+    def splitter(self, workers: Workers) -> "Splitter":
+        choice = chosen_for(workers, cell := workers.context.cells[self.cell.id])
+        with workers.context.monitor.watching(self.label), workers.context.agent(cell) as agent:
+            lanes = lanes_of(space_of(agent).choose(choice), workers.context.plan.setting(cell))
+            return Splitter(workers, cell, choice, lanes, batch=lanes if is_batched(agent) else 1)
 
     @classmethod
     def play(cls, context: Context, cell_id: str, choice: dict[str, Any], episodes: range) -> "_Played":
-        cell, started = context.cells[cell_id], time.perf_counter()
-        with context.witness.watching(_label(cell), context.unit_seconds[cell.key]):
-            setting = context.kept(judged_setting, cell_id)
-            pool, watch = partial(kept_block, context, cell_id), context.kept(_watch, cell_id)
-            found = cls.outcomes(context, cell, choice, setting, episodes, pool, watch)
+        cell, started = context.work[cell_id], time.perf_counter()
+        with context.monitor.watching(cell.title, context.unit_seconds[cell.key]):
+            found = cls.outcomes(context, cell_id, choice, episodes)
         context.note_inputs(cell)
         return _Played(cell_id, episodes, found, context.machine, time.perf_counter() - started)
 
     @staticmethod
     def outcomes(
-        context: Context,
-        cell: Cell,
-        choice: dict[str, Any],
-        setting: Setting,
-        episodes: range,
-        pool: Pool,
-        watch: Watch | None = None,
+        context: Context, cell_id: str, choice: dict[str, Any], episodes: range, watched: bool = True
     ) -> Outcomes:
-        with context.agent(cell) as agent:
-            ready = with_training(space_of(agent).choose(choice), context.kept(training_of, cell.id))
-            return measure(ready, setting, episodes, pool, context.witness.whereabouts, watch)
+        setting, pool = context.kept(judged_setting, cell_id), partial(kept_block, context, cell_id)
+        with context.agent(context.cells[cell_id]) as agent:
+            ready = with_training(space_of(agent).choose(choice), context.kept(training_of, cell_id))
+            watch = context.kept(_watch, cell_id) if watched else None
+            return measure(ready, setting, episodes, pool, context.monitor.whereabouts, watch)
 
     def archived(self, archive: Archive) -> list[range]:
         episodes = self._episodes_in(archive)
@@ -129,18 +124,12 @@ class EpisodesItem(Item):
 
 
 @lru_cache(1)
-def _cells_by_key(archive: Archive) -> dict[str, Cell]:
-    return {cell.key: cell for cell in distinct(archive.plan.all_cells)}
+def _cells_by_key(archive: Archive) -> dict[str, Work]:
+    return {cell.key: cell for cell in distinct(archive.plan.all_work)}
 
 
 def _watch(context: Context, cell_id: str) -> Watch:
     return Watch(context.revival(context.cells[cell_id]))
-
-
-def _label(cell: Cell) -> str:
-    if cell.yardstick:
-        return f"the optimum of {cell.test} ({cell.agent})"
-    return f"{cell.agent_and_seed} on {cell.test} (prior {cell.prior})"
 
 
 class _Played(NamedTuple):
@@ -151,19 +140,21 @@ class _Played(NamedTuple):
     seconds: float
 
 
-class Dealer:
+class Splitter:
     """Cuts a cell's episodes into tasks."""
 
-    def __init__(self, crew: Crew, cell: Cell, choice: dict[str, Any], lanes: int = 1, batch: int = 1) -> None:
+    def __init__(self, workers: Workers, cell: Work, choice: dict[str, Any], lanes: int = 1, batch: int = 1) -> None:
         """A `batch` is played whole, whatever a task asks for."""
-        self._cell, self._ranks, self._choice, self._lanes, self._batch = cell, crew.size, choice, lanes, batch
-        self.pace = crew.context.unit_seconds[cell.key] if cell.built_in else _TASK_SECONDS  # seconds an episode
+        self._cell, self._ranks, self._choice, self._lanes, self._batch = cell, workers.size, choice, lanes, batch
+        self.pace = (
+            _TASK_SECONDS if cell.runs_users_code else workers.context.unit_seconds[cell.key]
+        )  # seconds an episode
 
     def tasks(self, episodes: range) -> Iterator[tuple[str, dict[str, Any], range]]:
         first = episodes.start
         while episodes:
             # A user's agent begins with short tasks, so that one that hangs takes few finished episodes with it.
-            size = self._size(len(episodes), most=inf if self._cell.built_in else episodes.start - first)
+            size = self._size(len(episodes), most=episodes.start - first if self._cell.runs_users_code else inf)
             size += -(episodes.start + size) % self._batch
             yield self._cell.id, self._choice, episodes[:size]
             episodes = episodes[size:]
@@ -214,6 +205,6 @@ class _Unsaved:
 
     def save(self, runs: list[_Run]) -> None:
         for run in runs:
-            cell, machines = self._context.cells[run.cell_id], without_repeats([part.machine for part in run.parts])
+            cell, machines = self._context.work[run.cell_id], without_repeats([part.machine for part in run.parts])
             self._context.workspace.write_piece(cell, Episodes(join(part.outcomes for part in run.parts), machines))
             self.runs.remove(run)

@@ -6,24 +6,25 @@ from typing import Self
 from brlbench.engine.pool import Block, block_count, block_size, draw_block
 from brlbench.engine.setting import Setting
 from brlbench.pipeline.context import Context
-from brlbench.pipeline.crew import Crew
 from brlbench.pipeline.items import Item, Price
+from brlbench.pipeline.workers import Workers
 from brlbench.storage.workspace import Workspace, gaps
+from brlbench.study.cells import Work
 from brlbench.study.costs import Cost
-from brlbench.study.plan import Cell, Plan
+from brlbench.study.plan import Plan
 
 
 class PoolItem(Item):
     rule, parallel = "pool", False
 
-    def __init__(self, cell: Cell, setting: Setting) -> None:
-        self.key, self.label = cell.pool_key, f"the MDPs of {cell.test}"
+    def __init__(self, cell: Work, setting: Setting) -> None:
+        self.key, self.label = cell.pool.key, f"the MDPs of {cell.test}"
         self.size = block_count(setting.test, cell.sure_episodes)
         self._cell, self._setting = cell, setting
 
     @classmethod
     def all_of(cls, plan: Plan) -> Iterator[Self]:
-        longest = {cell.pool_key: cell for cell in sorted(plan.all_cells, key=lambda cell: cell.sure_episodes)}
+        longest = {cell.pool.key: cell for cell in sorted(plan.all_work, key=lambda cell: cell.sure_episodes)}
         return (cls(cell, plan.setting(cell)) for cell in longest.values())
 
     def price(self, costs: Mapping[str, Cost]) -> Price:
@@ -33,13 +34,13 @@ class PoolItem(Item):
         whole = [range(n, n + 1) for n in units if workspace.is_whole(workspace.block_path(self._cell, n))]
         return list(gaps(units, whole))
 
-    def compute(self, crew: Crew, units: range) -> None:
+    def compute(self, workers: Workers, units: range) -> None:
         for number in units:
-            with crew.context.witness.watching(self.label):
+            with workers.context.monitor.watching(self.label):
                 block = draw_block(self._setting, number)
-                crew.context.note_inputs(self._cell)
-                crew.context.workspace.write_block(self._cell, number, block)
-            crew.context.witness.count(self.key, 1)
+                workers.context.note_inputs(self._cell)
+                workers.context.workspace.write_block(self._cell, number, block)
+            workers.context.monitor.count(self.key, 1)
 
 
 def kept_block(context: Context, cell_id: str, _: Setting, number: int) -> Block:
@@ -49,5 +50,5 @@ def kept_block(context: Context, cell_id: str, _: Setting, number: int) -> Block
 
 def _block(context: Context, cell_id: str, number: int) -> Block:
     """Drawn again if its file has come to harm, or if it lies past the first look of a `precision`."""
-    cell = context.cells[cell_id]
+    cell = context.work[cell_id]
     return draw_block(context.plan.setting(cell), number, context.workspace.block_values(cell, number))

@@ -9,8 +9,9 @@ from brlbench.pipeline.items import Price
 from brlbench.pipeline.stages.episodes import EpisodesItem
 from brlbench.storage.archive import Archive
 from brlbench.storage.workspace import Workspace
+from brlbench.study.cells import Cell, digest, seeds_among
 from brlbench.study.costs import Cost
-from brlbench.study.plan import Cell, Plan, digest, seeds_among
+from brlbench.study.plan import Plan
 
 
 class RoundItem(EpisodesItem):
@@ -27,7 +28,7 @@ class RoundItem(EpisodesItem):
             cls(cell, seeds, range(*between))
             for seeds in seeds_among(plan.cells)
             for cell in seeds
-            if cell.precision
+            if cell.scoring.precision
             for between in pairwise(looks(cell.episodes))
         ]
         return iter(sorted(rounds, key=lambda item: item.first))
@@ -52,4 +53,4 @@ def _key(cell: Cell, seeds: list[Cell], look: int) -> str:
     """Of the item that ends at a look."""
     if look == cell.sure_episodes:
         return cell.key
-    return f"{cell.key}-{digest([seed.key for seed in seeds], cell.precision, cell.measure, look)}"
+    return f"{cell.key}-{digest([seed.key for seed in seeds], cell.scoring.precision, cell.scoring.measure, look)}"

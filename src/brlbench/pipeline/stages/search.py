@@ -7,24 +7,25 @@ from typing import Any, Self
 
 from brlbench.arrays import Array
 from brlbench.engine.fresh_starts import Watch
-from brlbench.engine.setting import Tuning
+from brlbench.engine.procedure import Tuning
 from brlbench.pipeline.context import Context
-from brlbench.pipeline.crew import Crew
 from brlbench.pipeline.items import SAVE_SECONDS, Item, Price
+from brlbench.pipeline.workers import Workers
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import SearchRecord
 from brlbench.storage.workspace import Workspace
+from brlbench.study.cells import Cell
 from brlbench.study.costs import Cost, searches
-from brlbench.study.plan import Cell, Plan
+from brlbench.study.plan import Plan
 from brlbench.tuning.search import Search
 from brlbench.tuning.tally import Tally
 
 
 class SearchItem(Item):
     def __init__(self, cell: Cell) -> None:
-        assert cell.tuning
-        self.key, self.size, self.label = cell.search_key, cell.tuning["pulls"], _label(cell)
-        self.parallel = cell.tuning["search"] != "ucb1"
+        assert cell.offline.tuning
+        self.key, self.size, self.label = cell.search_key, cell.offline.tuning["pulls"], _label(cell)
+        self.parallel = cell.offline.tuning["search"] != "ucb1"
         self.rule = "halving" if self.parallel else "ucb1"
         self._cell = cell
 
@@ -40,18 +41,18 @@ class SearchItem(Item):
         record = workspace.read_search(self._cell)
         return [] if record and record.finished else [range(self._pulls_done(record), self.size)]
 
-    def compute(self, crew: Crew, units: range) -> None:
-        context, cell, counted = crew.context, self._cell, units.start
-        with context.witness.watching(self.label):
+    def compute(self, workers: Workers, units: range) -> None:
+        context, cell, counted = workers.context, self._cell, units.start
+        with context.monitor.watching(self.label):
             search = context.kept(_search, cell.id)
             choices = search.choices
             record = context.workspace.read_search(cell) or SearchRecord(choices, Tally.blank(len(choices)), False)
-            steps = search.steps(record.tally, lambda tasks: crew.map(_pull, ((cell.id, *task) for task in tasks)))
+            steps = search.steps(record.tally, lambda tasks: workers.map(_pull, ((cell.id, *task) for task in tasks)))
             while not record.finished:
                 until = time.monotonic() + SAVE_SECONDS
                 with nullcontext() if self.parallel else context.agent(cell):  # UCB1 pulls here, not in tasks
                     for _ in steps:
-                        context.witness.count(self.key, self._pulls_done(record) - counted)
+                        context.monitor.count(self.key, self._pulls_done(record) - counted)
                         counted = self._pulls_done(record)
                         if time.monotonic() > until:
                             break
@@ -59,7 +60,7 @@ class SearchItem(Item):
                         record.finished = True
                 context.note_inputs(cell)
                 context.workspace.write_search(cell, record)
-        context.witness.count(self.key, self.size - counted)
+        context.monitor.count(self.key, self.size - counted)
 
     def archived(self, archive: Archive) -> list[range]:
         return [range(self.size)] if archive.search(self._cell) else []
@@ -73,13 +74,13 @@ class SearchItem(Item):
         return min(int(record.tally.pulls.sum()), self.size - 1) if record else 0
 
 
-def chosen_for(crew: Crew, cell: Cell) -> dict[str, Any]:
+def chosen_for(workers: Workers, cell: Cell) -> dict[str, Any]:
     """The offline pick. The search runs again if its file has come to harm."""
-    if not cell.tuning:
+    if not cell.offline.tuning:
         return {}
-    item, workspace = SearchItem(cell), crew.context.workspace
+    item, workspace = SearchItem(cell), workers.context.workspace
     for pulls in item.missing(workspace, range(item.size)):
-        item.compute(crew, pulls)
+        item.compute(workers, pulls)
     record = workspace.finished_search(cell)
     assert record
     return record.chosen
@@ -93,13 +94,13 @@ def _search(context: Context, cell_id: str) -> Search:
     cell = context.cells[cell_id]
     with context.agent(cell) as agent:
         return Search(
-            agent, context.plan.offline_setting(cell), Tuning(**cell.tuning or {}), Watch(context.revival(cell))
+            agent, context.plan.offline_setting(cell), Tuning(**cell.offline.tuning or {}), Watch(context.revival(cell))
         )
 
 
 def _pull(context: Context, cell_id: str, candidate: int, episodes: range, phase: str) -> tuple[Array, float]:
     cell = context.cells[cell_id]
-    with context.witness.watching(_label(cell)):
+    with context.monitor.watching(_label(cell)):
         search = context.kept(_search, cell_id)
         with context.agent(cell):
             pulled = search.pull(candidate, episodes, phase)

@@ -3,17 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
-from brlbench.agents.trained import TrainedAgent, Training
+from brlbench.contract.trained import TrainedAgent, Training
 from brlbench.engine.fresh_starts import train_alone
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error
 from brlbench.pipeline.context import Context
-from brlbench.pipeline.crew import Crew
 from brlbench.pipeline.items import Item, Price
+from brlbench.pipeline.workers import Workers
 from brlbench.storage.archive import Archive
 from brlbench.storage.workspace import Workspace
+from brlbench.study.cells import Cell
 from brlbench.study.costs import Cost, trainings
-from brlbench.study.plan import Cell, Plan
+from brlbench.study.plan import Plan
 
 _GUESS = Price(seconds=60, bytes=1.2e9, guessed=True)
 
@@ -27,7 +28,7 @@ class TrainItem(Item):
 
     @classmethod
     def all_of(cls, plan: Plan) -> Iterator[Self]:
-        return map(cls, trainings(plan.all_cells))
+        return map(cls, trainings(plan.played))
 
     def price(self, costs: Mapping[str, Cost]) -> Price:
         cost = costs[self._cell.key]
@@ -36,15 +37,15 @@ class TrainItem(Item):
     def missing(self, workspace: Workspace, units: range) -> list[range]:
         return [] if workspace.training_checksum(self.key) else [units]
 
-    def compute(self, crew: Crew, units: range) -> None:
-        self.compute_all(crew, [(self, units)])
+    def compute(self, workers: Workers, units: range) -> None:
+        self.compute_all(workers, [(self, units)])
 
     @classmethod
-    def compute_all(cls, crew: Crew, work: Sequence[tuple[Self, range]]) -> None:
-        for number, training in filter(None, crew.as_finished(_train, [(item._cell.id,) for item, _ in work])):
+    def compute_all(cls, workers: Workers, work: Sequence[tuple[Self, range]]) -> None:
+        for number, training in filter(None, workers.as_finished(_train, [(item._cell.id,) for item, _ in work])):
             item = work[number][0]
-            crew.context.workspace.write_training(item._cell, training)
-            crew.context.witness.count(item.key, 1, training.seconds)
+            workers.context.workspace.write_training(item._cell, training)
+            workers.context.monitor.count(item.key, 1, training.seconds)
 
     def archived(self, archive: Archive) -> list[range]:
         return [range(1)] if archive.training(self._cell) else []
@@ -57,13 +58,13 @@ class TrainItem(Item):
 def training_of(context: Context, cell_id: str) -> Training | None:
     """A job that plays episodes never trains: it has not the resources, and others would do so beside it."""
     cell = context.cells[cell_id]
-    if not (training := context.workspace.read_training(cell)) and cell.training:
+    if not (training := context.workspace.read_training(cell)) and cell.offline.training:
         raise Error(f"{_label(cell)} was damaged or removed during the run; run the same command again")
     return training
 
 
 def judged_setting(context: Context, cell_id: str) -> Setting:
-    return context.plan.judged_setting(context.cells[cell_id], lambda judge: training_of(context, judge.id))
+    return context.plan.judged_setting(context.work[cell_id], lambda judge: training_of(context, judge.id))
 
 
 def _label(cell: Cell) -> str:
@@ -72,7 +73,7 @@ def _label(cell: Cell) -> str:
 
 def _train(context: Context, cell_id: str) -> Training:
     cell = context.cells[cell_id]
-    with context.witness.watching(_label(cell)), context.agent(cell) as agent:
+    with context.monitor.watching(_label(cell)), context.agent(cell) as agent:
         assert isinstance(agent, TrainedAgent)
         training = train_alone(agent, context.plan.offline_setting(cell), context.revival(cell))
     context.note_inputs(cell)

@@ -1,1 +1,1 @@
-"""What runs in a job: its ranks, and a minder beside each."""
+"""What runs in a job: its ranks, and a watchdog beside each."""

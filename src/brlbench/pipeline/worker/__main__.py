@@ -5,7 +5,7 @@ from pathlib import Path
 
 from brlbench.pipeline.imports import for_good
 from brlbench.pipeline.notes import Notes
-from brlbench.pipeline.worker.minder import Activity, mind
+from brlbench.pipeline.worker.watchdog import Activity, watch
 
 
 def main(folder: str, job: str, ranks: str) -> None:
@@ -17,7 +17,7 @@ def main(folder: str, job: str, ranks: str) -> None:
 
         run_rank(run_folder, job, int(ranks), activity)
 
-    mind(work, job, Notes(run_folder))
+    watch(work, job, Notes(run_folder))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import time
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -18,21 +17,20 @@ from numba.core import event
 from brlbench.errors import Error, describe_exception
 from brlbench.kernels.jit import COMPILING_EVENTS
 from brlbench.pipeline import stages
-from brlbench.pipeline.context import Context, Witness
-from brlbench.pipeline.crew import Crew
+from brlbench.pipeline.context import Context
 from brlbench.pipeline.imports import for_good
+from brlbench.pipeline.monitor import Monitor
 from brlbench.pipeline.mpi import Ranks
 from brlbench.pipeline.notes import Kind, Note, Notes
 from brlbench.pipeline.publish import is_published, publish
-from brlbench.pipeline.rehearsal import rehearse
 from brlbench.pipeline.schedule import PLAN, Schedule
-from brlbench.pipeline.worker.minder import Activity
+from brlbench.pipeline.warm_up import warm_up
+from brlbench.pipeline.worker.watchdog import Activity
 from brlbench.pipeline.worker.world import World
+from brlbench.pipeline.workers import Workers
 from brlbench.storage.archive import NAME, Archive, write_archive
 from brlbench.storage.records import this_machine
 from brlbench.storage.workspace import Workspace
-
-_PROGRESS_SECONDS = 2
 
 
 def run_rank(run_folder: Path, job: str, size: int, activity: Activity) -> None:
@@ -50,7 +48,7 @@ def run_rank(run_folder: Path, job: str, size: int, activity: Activity) -> None:
         with suppress(OSError):  # a cluster's node may lack it
             os.chdir(schedule.cwd)
         context = Context(plan, Workspace(work_folder), Path(schedule.study_folder), schedule.unit_seconds)
-        context.witness, context.machine = reporter, this_machine(ranks.library)
+        context.monitor, context.machine = reporter, this_machine(ranks.library)
         world = World(context, ranks)
         if ranks.rank:
             world.serve()
@@ -70,16 +68,16 @@ def run_rank(run_folder: Path, job: str, size: int, activity: Activity) -> None:
             ranks.abort()
 
 
-def _compute(crew: Crew, work: list[tuple[str, int, int]]) -> None:
-    items = stages.items_of(crew.context.plan)
-    rehearse(crew, {key for key, _, _ in work})
-    stages.compute(crew, [(items[key], range(start, stop)) for key, start, stop in work])
+def _compute(workers: Workers, work: list[tuple[str, int, int]]) -> None:
+    items = stages.items_of(workers.context.plan)
+    warm_up(workers, {key for key, _, _ in work})
+    stages.compute(workers, [(items[key], range(start, stop)) for key, start, stop in work])
 
 
-def _conclude(crew: Crew, job: str, schedule: Schedule, archive: Path) -> None:
-    plan, workspace = crew.context.plan, crew.context.workspace
+def _conclude(workers: Workers, job: str, schedule: Schedule, archive: Path) -> None:
+    plan, workspace = workers.context.plan, workers.context.workspace
     if job == "aggregate" or schedule.is_short:
-        stages.compute_whole(crew)  # makes up for any file that was damaged or removed since its job ended
+        stages.compute_whole(workers)  # makes up for any file that was damaged or removed since its job ended
         write_archive(archive, plan, workspace)
     if job == schedule.last_job and (archive.exists() or not is_published(plan, workspace)):
         with for_good():
@@ -89,21 +87,19 @@ def _conclude(crew: Crew, job: str, schedule: Schedule, archive: Path) -> None:
 
 
 def _interrupt(*_: object) -> None:
-    """Once only: the terminal, the launcher and the minder each pass the signal on, and saving must not be cut."""
+    """Once only: the terminal, the launcher and the watchdog each pass the signal on, and saving must not be cut."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
     raise KeyboardInterrupt
 
 
-class _Reporter(Witness, event.Listener):
-    """Tells the minder what is under way, and the driver how far the job is."""
+class _Reporter(Monitor, event.Listener):
+    """Tells the watchdog what is under way, and the driver how far the job is."""
 
     def __init__(self, job: str, notes: Notes, activity: Activity) -> None:
+        super().__init__()
         self._job, self._notes, self._activity = job, notes, activity
         self.whereabouts = np.frombuffer(memoryview(activity).cast("B"), np.int64, 2)
-        self._left: dict[str, int] = {}
-        self._pace: dict[str, float] = {}
-        self._told = -inf
         for kind in COMPILING_EVENTS:
             event.register(kind, self)
 
@@ -120,19 +116,9 @@ class _Reporter(Witness, event.Listener):
         yield
         activity.label, activity.episode = outer, -1
 
-    def expect(self, key: str, units: int) -> None:
-        self._left[key] = self._left.get(key, 0) + units
-
-    def count(self, key: str, units: int, seconds: float | None = None) -> None:
-        self._left[key] = max(0, self._left.get(key, 0) - units)
-        if seconds is not None:
-            self._pace[key] = seconds / units
-        if time.monotonic() - self._told > _PROGRESS_SECONDS:
-            self._tell_progress()
-
     def finish(self, keys: list[str]) -> None:
-        self._left = dict.fromkeys(keys, 0)
-        self._tell_progress()
+        self.left = dict.fromkeys(keys, 0)
+        self.report()
 
     def explain(self, error: BaseException) -> None:
         self._activity.accounted_for = True
@@ -154,6 +140,5 @@ class _Reporter(Witness, event.Listener):
         self.note(Kind.WARNING, record.getMessage())
         return False
 
-    def _tell_progress(self) -> None:
-        self._notes.write(Note(Kind.PROGRESS, self._job, left=self._left, pace=self._pace))
-        self._told = time.monotonic()
+    def report(self) -> None:
+        self._notes.write(Note(Kind.PROGRESS, self._job, left=self.left, pace=self.pace))

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from brlbench.agents.base import Agent
+from brlbench.contract.agent import Agent
 from brlbench.engine.loop import played_with
 from brlbench.engine.outcomes import measure
 from brlbench.engine.pool import draw_block
@@ -44,7 +44,11 @@ def episode_seconds(agent: Agent, setting: Setting) -> Iterator[float]:
     batch = len(played_with(agent, setting, range(1)))  # a batched learner's episodes come only so many at a time
 
     def timed(steps: int, episodes: int = 1) -> float:
-        short = setting if steps == setting.horizon else replace(setting, horizon=steps, curves=None)
+        short = (
+            setting
+            if steps == setting.protocol.horizon
+            else replace(setting, protocol=setting.protocol._replace(horizon=steps), curves=None)
+        )
         block(0)
         started = time.perf_counter()
         measure(agent, short, range(batch, batch * (1 + episodes)), lambda _, n: block(n))  # 0 is played twice
@@ -54,10 +58,10 @@ def episode_seconds(agent: Agent, setting: Setting) -> Iterator[float]:
     start = seconds = timed(1)
     steps = episodes = 1
     yield start / batch
-    while steps < setting.horizon and seconds - start < _ENOUGH_SECONDS:
-        seconds = timed(steps := min(4 * steps, setting.horizon))
-        yield (start + max(seconds - start, 0) * (setting.horizon - 1) / (steps - 1)) / batch
-    while steps == setting.horizon and seconds < _ENOUGH_SECONDS and episodes * batch < _MOST_EPISODES:
+    while steps < setting.protocol.horizon and seconds - start < _ENOUGH_SECONDS:
+        seconds = timed(steps := min(4 * steps, setting.protocol.horizon))
+        yield (start + max(seconds - start, 0) * (setting.protocol.horizon - 1) / (steps - 1)) / batch
+    while steps == setting.protocol.horizon and seconds < _ENOUGH_SECONDS and episodes * batch < _MOST_EPISODES:
         seconds = timed(steps, episodes := 4 * episodes)
         yield seconds / episodes / batch
 

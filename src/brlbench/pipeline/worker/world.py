@@ -9,14 +9,14 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from brlbench.pipeline.context import Context
-from brlbench.pipeline.crew import Arguments, Crew
 from brlbench.pipeline.mpi import Ranks
+from brlbench.pipeline.workers import Arguments, Workers
 
 _POLL_SECONDS = 0.002  # blocking MPI calls would spin, and take a core from the work
 _TICK_SECONDS = 0.5
 
 
-class World(Crew):
+class World(Workers):
     def __init__(self, context: Context, ranks: Ranks) -> None:
         super().__init__(context)
         self.size, self._comm = ranks.size, ranks.comm

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
+from brlbench.engine.measures import REGRET
 from brlbench.report.figures import optimum
 from brlbench.report.figures.curves import PANELS, REGRET_PANEL, draw_curves
 from brlbench.report.figures.scores import MOST_AGENTS, PriorCostMaps, agents_shown, draw_scores
@@ -19,10 +20,9 @@ from brlbench.report.figures.style import SMALL, label, looks_of
 from brlbench.report.figures.times import MOST_NAMED, draw_budget_map, draw_front
 from brlbench.report.figures.tuning import draw_tuning, tuned_parameters
 from brlbench.report.groups import FileNames, Group, main_groups, scope_of, setting_of, split
-from brlbench.report.measures import REGRET
 from brlbench.report.results import Results
+from brlbench.study.cells import Cell
 from brlbench.study.costs import searches
-from brlbench.study.plan import Cell
 
 MOST_OF_A_KIND = 16
 OPENING = "Distance from Bayes-optimal"
@@ -47,7 +47,7 @@ class Gallery(NamedTuple):
 def write_figures(results: Results, groups: list[Group], folder: Path) -> list[Gallery]:
     groups = [group for group in groups if len(group.finished)]
     main, painter = main_groups(groups), _Painter(results, folder)
-    with_curves = [group for group in sorted(groups, key=lambda group: group not in main) if group.first.curves]
+    with_curves = [group for group in sorted(groups, key=lambda group: group not in main) if group.first.scoring.curves]
     tests = split(groups, lambda group: (group.first.experiment, group.first.test))
     experiments = split(groups, lambda group: group.first.experiment)
     bracketed = [group for group in main if group.gap_kind]
@@ -138,7 +138,7 @@ class _Painter:
         return self._save(figure, "From random play to Bayes-optimal", keys, "optimum")
 
     def losses(self, group: Group) -> Picture:
-        several_states = self._results.plan.distributions[group.first.test_digest].states > 1
+        several_states = self._results.plan.distributions[group.first.pool.test_digest].states > 1
         panels = [optimum.draw_loss_by_step, *[optimum.draw_loss_by_state] * several_states]
         figure = _figure(3.1)
         for ax, draw in zip(figure.subplots(1, len(panels), squeeze=False).flat, panels, strict=True):

@@ -11,6 +11,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from brlbench.engine.measures import MEASURES, REGRET, Measure
 from brlbench.errors import Error, suggestion
 from brlbench.report.figures.curves import PANELS, REGRET_PANEL, draw_curves
 from brlbench.report.figures.optimum import draw_loss_by_state, draw_loss_by_step, draw_scale
@@ -19,7 +20,6 @@ from brlbench.report.figures.style import SMALL, looks_of
 from brlbench.report.figures.times import PHASES, Phase, draw_budget_map, draw_front
 from brlbench.report.figures.tuning import draw_tuning, tuned_parameters
 from brlbench.report.groups import Group, groups_of, main_groups, split
-from brlbench.report.measures import MEASURES, REGRET, Measure
 from brlbench.report.results import Results
 from brlbench.report.text import listing
 
@@ -84,7 +84,7 @@ def curves(
 ) -> None:
     """Learning curves. `panel` is "reward", "time" (reward against agent time), "models", "frozen" or "regret"."""
     group, looks = _group(results, experiment, test, prior), looks_of(results.summary)
-    if not group.first.curves:
+    if not group.first.scoring.curves:
         raise Error(f"the experiment '{group.first.experiment}' has no `curves`")
     if panel == "regret":
         _measure(panel, group)

@@ -6,10 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from brlbench.engine.measures import SCORE
 from brlbench.report.brackets import ESTIMATE, EXACT, FLOOR, PROVEN, Bracket
 from brlbench.report.figures.style import FAINT, INK, SMALL, Looks, agent_keys, label, tidy
 from brlbench.report.groups import Group
-from brlbench.report.measures import SCORE
 from brlbench.report.text import estimate
 
 MOST_AGENTS = 8

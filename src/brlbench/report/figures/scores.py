@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
+from brlbench.engine.measures import SCORE, Measure
 from brlbench.report.figures.style import INK, MARKERS, SMALL, Looks, label, mark_known_mdp, tidy
 from brlbench.report.groups import Group
-from brlbench.report.measures import SCORE, Measure
 from brlbench.report.prior_costs import prior_costs
 from brlbench.report.text import estimate
 

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
+from brlbench.engine.measures import SCORE, Measure
 from brlbench.report.figures.style import INK, Direction, Looks, agent_keys, mark_known_mdp, tidy, time_axis
 from brlbench.report.groups import Group
-from brlbench.report.measures import SCORE, Measure
 from brlbench.report.summary import seconds_alone
 from brlbench.stats.pareto import undominated
 
@@ -72,10 +72,12 @@ class _Clock:
     """Where a group's times in one phase, and its budget, lie on a logarithmic axis."""
 
     def __init__(self, group: Group, phase: Phase) -> None:
-        rows, budgets = group.finished, group.first.budgets
+        rows, budgets = group.finished, group.first.scoring.budgets
         seconds = (rows["offline_seconds"] if phase == "offline" else seconds_alone(rows)).to_numpy()
         limit, uses = (
-            (budgets["offline"], 1) if phase == "offline" else (budgets["online_per_decision"], group.first.horizon)
+            (budgets["offline"], 1)
+            if phase == "offline"
+            else (budgets["online_per_decision"], group.first.protocol.horizon)
         )
         self._budget = [limit * uses] if limit else []
         known = [*seconds[seconds > 0], *self._budget] or [1]

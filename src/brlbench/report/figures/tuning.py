@@ -5,11 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
-from brlbench.agents.base import is_tuned
+from brlbench.contract.agent import is_tuned
+from brlbench.engine.measures import MEASURES
 from brlbench.report.figures.style import INK, label, tidy
-from brlbench.report.measures import MEASURES
 from brlbench.report.results import Results
-from brlbench.study.plan import Cell
+from brlbench.study.cells import Cell
 from brlbench.tuning.doubts import ranges_in
 
 _PICK = "#d55e00"
@@ -20,12 +20,12 @@ def tuned_parameters(results: Results, cell: Cell) -> list[str]:
     """Those that tell the candidates of a finished search apart."""
     if not (search := results.archive.search(cell)) or len(search.candidates) < 2:
         return []
-    return [name for name in search.chosen if is_tuned(cell.parameters.get(name))]
+    return [name for name in search.chosen if is_tuned(cell.spec.parameters.get(name))]
 
 
 def draw_tuning(ax: Axes, results: Results, cell: Cell, name: str) -> list[Line2D]:
     """Gives the legend's handles."""
-    search, measure = results.archive.search(cell), MEASURES[cell.measure]
+    search, measure = results.archive.search(cell), MEASURES[cell.scoring.measure]
     assert search
     tally, values = search.tally, [candidate[name] for candidate in search.candidates]
     if not (numeric := all(type(value) in (int, float) for value in values)):
@@ -36,7 +36,7 @@ def draw_tuning(ax: Axes, results: Results, cell: Cell, name: str) -> list[Line2
     ax.scatter(values, means, s=12, c=shades)
     ax.vlines(values, means - widths, means + widths, colors=shades.tolist(), lw=1)
     [key] = ax.plot([values[pick]], [means[pick]], "o", color=_PICK, ms=6, label="the pick")
-    found = ranges_in(cell.parameters).get(name)
+    found = ranges_in(cell.spec.parameters).get(name)
     if found and found.log:
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")

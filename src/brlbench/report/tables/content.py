@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from brlbench.engine.measures import MEASURES, PLAIN_SCORE, REGRET, SCORE, TOTAL_REWARD, Measure
 from brlbench.report.brackets import ESTIMATE, EXACT, PROVEN
 from brlbench.report.groups import Group
-from brlbench.report.measures import MEASURES, PLAIN_SCORE, REGRET, SCORE, TOTAL_REWARD, Measure
 from brlbench.report.results import Results
 from brlbench.report.summary import seconds_alone
 from brlbench.report.text import MISSING, duration, estimate
-from brlbench.study.plan import Cell
+from brlbench.study.cells import Cell
 from brlbench.tuning.doubts import RUNNERS_UP, describe, doubts
 
 MARKS, AGENT, EPISODES, CHOSEN, CANDIDATE = "", "Agent", "Episodes", "Search chose", "Candidate"
@@ -28,12 +28,6 @@ _MEANINGS = {
     "‡": "Incomplete: not all of its episodes have run.",
     "§": "Plain Python, so its times are not comparable with those of compiled agents.",
     "¶": "Timed partly or wholly on another kind of CPU than the rest.",
-}
-_NOTES = {
-    SCORE: "Score: mean {discounted}return with its 95% interval, adjusted by control variates.",
-    PLAIN_SCORE: "Plain score: the same without the adjustment.",
-    TOTAL_REWARD: "Total reward: the undiscounted sum over an episode.",
-    REGRET: "Regret: the {discounted}return that is lost against the best policy for the true MDP; less is better.",
 }
 _GAP_NOTES = {
     EXACT: "Gap: the exact Bayes-optimal score less the agent's.",
@@ -106,12 +100,12 @@ def score_table(group: Group, published: pd.DataFrame) -> Table:
         ONLINE: _durations(rows["online_seconds"]),
     }
     notes = [f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if marks[mark].any()]
-    notes += [_NOTES[measure] for measure in measures if measure in _NOTES]
+    notes += [f"{measure.label}: {measure.about}." for measure in measures]
     notes += [_ONLINE_NOTE] if group.headline == group.measure else [_ORDER_NOTE, _ONLINE_NOTE]
-    if group.first.budgets["online_per_decision"]:
-        columns[DECISION] = _durations(seconds_alone(rows) / group.first.horizon)
+    if group.first.scoring.budgets["online_per_decision"]:
+        columns[DECISION] = _durations(seconds_alone(rows) / group.first.protocol.horizon)
         notes.append(_DECISION_NOTE)
-    words = {"measure": group.measure.label.lower(), "discounted": "discounted " * (group.first.discount < 1)}
+    words = {"measure": group.measure.label.lower(), "discounted": "discounted " * (group.first.protocol.discount < 1)}
     notes = [note.format(**words) for note in notes]
     columns |= {
         measure.label: list(map(estimate, rows[measure.mean], rows[measure.half_width])) for measure in measures
@@ -123,7 +117,7 @@ def score_table(group: Group, published: pd.DataFrame) -> Table:
     if (rows["repeats"] > 1).any():
         columns["Seeds"] = list(map(str, rows["repeats"]))
         notes.append(_SEEDS_NOTE)
-    if any(cell.training and cell.repeats == 1 for cell in group.cells):
+    if any(cell.offline.training and cell.offline.repeats == 1 for cell in group.cells):
         notes.append(_ONE_SEED_NOTE)
     if len(theirs):
         columns |= _published_columns(list(rows["cell"]), theirs)
@@ -138,8 +132,8 @@ def score_table(group: Group, published: pd.DataFrame) -> Table:
 
 def _measures_shown(group: Group, published: pd.DataFrame) -> list[Measure]:
     measures = [group.headline, group.measure, SCORE, PLAIN_SCORE, *(MEASURES[name] for name in published["measure"])]
-    measures += [TOTAL_REWARD] * bool(group.first.curves) + [REGRET] * group.has_regret
-    if group.first.discount == 1 and TOTAL_REWARD in measures:  # the same numbers
+    measures += [TOTAL_REWARD] * bool(group.first.scoring.curves) + [REGRET] * group.has_regret
+    if group.first.protocol.discount == 1 and TOTAL_REWARD in measures:  # the same numbers
         measures.remove(PLAIN_SCORE)
     return list(dict.fromkeys(measures))
 
@@ -200,16 +194,20 @@ def search_table(results: Results, cells: list[Cell], title: str) -> Table:
         f"The search for {cell.agent_and_seed} {doubt}."
         for cell in cells
         if (search := results.archive.search(cell))
-        for doubt in doubts(cell.parameters, search.candidates, search.tally)
+        for doubt in doubts(cell.spec.parameters, search.candidates, search.tally)
     ]
-    measured = "return" if cells[0].measure == "score" else MEASURES[cells[0].measure].label.lower()
+    measured = "return" if cells[0].scoring.measure == "score" else MEASURES[cells[0].scoring.measure].label.lower()
     names = [AGENT, "Rank", CANDIDATE, f"Mean {measured}", "Behind the pick", "Pulls"]
     return Table(
         title,
         "The winner of each search and its runners-up. Those dropped early rank lower, whatever their mean.",
         dict(zip(names, map(list, zip(*rows, strict=True)), strict=True)),
         [bool(agent) for agent, *_ in rows],
-        [_PULLS_NOTE, *[_RACE_NOTE] * any(cell.tuning and cell.tuning["search"] == "race" for cell in cells), *doubted],
+        [
+            _PULLS_NOTE,
+            *[_RACE_NOTE] * any(cell.offline.tuning and cell.offline.tuning["search"] == "race" for cell in cells),
+            *doubted,
+        ],
     )
 
 
@@ -233,12 +231,14 @@ def _durations(seconds: pd.Series) -> list[str]:
 def _about(group: Group) -> str:
     cell = group.first
     counts = dict.fromkeys(f"{count:,}" for count in group.rows["episodes"].agg(["min", "max"]))
-    sentences = [f"Episodes: {' to '.join(counts)}, of {cell.horizon:,} steps. Discount: {cell.discount:g}."]
-    if cell.reset_every:
-        sentences.append(f"Reset every {cell.reset_every:,} steps.")
+    sentences = [
+        f"Episodes: {' to '.join(counts)}, of {cell.protocol.horizon:,} steps. Discount: {cell.protocol.discount:g}."
+    ]
+    if cell.protocol.reset_every:
+        sentences.append(f"Reset every {cell.protocol.reset_every:,} steps.")
     if len(group.finished):
         sentences.append(f"Best possible score with the MDP known: {estimate(*group.known_mdp_score)}.")
     uses = {"offline": "offline", "online_per_decision": "a decision"}
-    if budgets := [f"{duration(limit)} {uses[name]}" for name, limit in cell.budgets.items() if limit]:
+    if budgets := [f"{duration(limit)} {uses[name]}" for name, limit in cell.scoring.budgets.items() if limit]:
         sentences.append(f"Budget: {', '.join(budgets)}.")
     return " ".join(sentences)

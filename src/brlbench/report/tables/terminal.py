@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from brlbench.report.measures import PLAIN_SCORE
+from brlbench.engine.measures import PLAIN_SCORE
 from brlbench.report.tables.content import AGENT, CHOSEN, EPISODES, TEXT_COLUMNS, Table
 from brlbench.report.text import one_line
 

@@ -8,17 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brlbench.agents.base import Brief
-from brlbench.agents.learned.lookahead import Lookahead, appraise, best_value, look_ahead, lookahead
-from brlbench.agents.learned.network import first_weights, fit, fitting, output
-from brlbench.agents.learned.value import appraiser, input_count, output_scale
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import predict_reward
 from brlbench.beliefs.masks import random_action
 from brlbench.beliefs.mean_model import learn, restart
 from brlbench.kernels.jit import entry
 from brlbench.kernels.streams import argmax, uniform, weighted
+from brlbench.learned.lookahead import Lookahead, best_value, look_ahead, lookahead, value_now
+from brlbench.learned.network import first_weights, fit, fitting, output
+from brlbench.learned.value import input_count, output_scale, value_network
+from brlbench.problems.distribution import Distribution
 from brlbench.problems.problem import one_key
+from brlbench.protocol import Protocol
 
 _SAMPLES_A_ROUND, _PASSES, _RATE = 8192, 2, 0.002
 _EXPLORATION, _LAMBDA = 0.08, 0.8
@@ -34,11 +35,11 @@ class Walk(NamedTuple):
     goes_on: Array  # [sample]: whether the next follows it, by a greedy step
 
 
-def trained_weights(brief: Brief, samples: int, rng: np.random.Generator) -> Array:
-    inputs, size = input_count(brief.prior.states, brief.prior.actions), min(samples, _SAMPLES_A_ROUND)
+def trained_weights(prior: Distribution, protocol: Protocol, samples: int, rng: np.random.Generator) -> Array:
+    inputs, size = input_count(prior.states, prior.actions), min(samples, _SAMPLES_A_ROUND)
     fitter = fitting(first_weights(inputs, rng))
     weights = fitter.network.weights
-    look = lookahead(brief, appraiser(brief, weights))
+    look = lookahead(prior, protocol, value_network(prior, protocol, weights))
     walk = Walk(one_key(rng), np.zeros(2, int), np.zeros((size, inputs), np.float32), *np.zeros((4, size)))
     for done in range(0, samples, size):
         _walk(look, walk)
@@ -51,14 +52,14 @@ def trained_weights(brief: Brief, samples: int, rng: np.random.Generator) -> Arr
 @entry
 def _walk(look: Lookahead, walk: Walk) -> None:
     """A walk ends at the horizon or, with a discount, after twice as many steps as count, on average."""
-    b, judge, rng, (horizon, round, discount) = look.model.belief, look.judge, walk.rng, look.calendar
+    b, judge, rng, (discount, horizon, round) = look.model.belief, look.judge, walk.rng, look.protocol
     x, t = walk.at[0], walk.at[1]
     for i in range(len(walk.targets)):
         if t == 0:
             restart(look.model)
         if t % round == 0:
             x = weighted(rng, look.start, 1.0)
-        here = appraise(look, x, t)
+        here = value_now(look, x, t)
         walk.targets[i], walk.scales[i] = output(judge.network, 0), output_scale(judge)
         for j in range(walk.inputs.shape[1]):
             walk.inputs[i, j] = judge.network.inputs[0, j]

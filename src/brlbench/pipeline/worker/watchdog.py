@@ -27,7 +27,7 @@ _PATIENCE_SECONDS = 10  # with one step, besides what a whole episode was expect
 
 
 class Activity(ctypes.Structure):
-    """What a rank is doing, in memory that it shares with its minder."""
+    """What a rank is doing, in memory that it shares with its watchdog."""
 
     _fields_ = [
         ("episode", ctypes.c_int64),  # with `step`, the episode loop's whereabouts; −1 outside the loop
@@ -58,27 +58,27 @@ def driver_identity() -> str:
     return f"{_place()} {os.getpid()}"
 
 
-def mind(work: Callable[[Activity], None], job: str, notes: Notes) -> None:
+def watch(work: Callable[[Activity], None], job: str, notes: Notes) -> None:
     """Run `work` in a child process, and note what it cannot: a crash, a stalled start, or an overdue episode."""
     activity = Activity.from_buffer(mmap.mmap(-1, ctypes.sizeof(Activity)))
     activity.episode = -1
-    (from_minder, to_rank), (from_rank, to_minder) = os.pipe(), os.pipe()  # never written: they close at a death
+    (from_watchdog, to_rank), (from_rank, to_watchdog) = os.pipe(), os.pipe()  # never written: they close at a death
     with tempfile.TemporaryFile("w+", errors="replace") as stack:
         if not (rank := os.fork()):
             os.close(to_rank)
-            threading.Thread(target=lambda: os.read(from_minder, 1) or os._exit(1), daemon=True).start()
+            threading.Thread(target=lambda: os.read(from_watchdog, 1) or os._exit(1), daemon=True).start()
             faulthandler.enable(stack, all_threads=False)
             work(activity)
             faulthandler.disable()
             return
-        os.close(to_minder)
-        status = _Minder(rank, activity, job, notes).wait(from_rank)
+        os.close(to_watchdog)
+        status = _Watchdog(rank, activity, job, notes).wait(from_rank)
         stack.seek(0)
         print(*stack.readlines()[:_STACK_LINES], sep="", end="")
     sys.exit(bool(status) or not activity.accounted_for)
 
 
-class _Minder:
+class _Watchdog:
     def __init__(self, rank: int, activity: Activity, job: str, notes: Notes) -> None:
         self._rank, self._activity, self._job, self._notes = rank, activity, job, notes
         self._kill_at = inf

@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike
 
 from brlbench import limits
 from brlbench.arrays import Array
-from brlbench.engine.tape import Dynamics, as_actions, is_legal, outcome, world_of
+from brlbench.engine.environment import Dynamics, as_actions, dynamics_of, is_legal, outcome
 from brlbench.errors import Error
 from brlbench.kernels import streams
 from brlbench.kernels.jit import entry
 from brlbench.kernels.streams import weighted
 from brlbench.problems.problem import Problem
+from brlbench.protocol import Protocol
 from brlbench.solvers.known import of_mdp
 
 try:
@@ -33,9 +34,7 @@ class Environments(VectorEnv[Any, Any, Any]):
     _resets: int  # since it was seeded
     _MODES: ClassVar = AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP
 
-    def __init__(
-        self, problem: Problem, lanes: int, seed: int | None, horizon: int, reset_every: int | None, autoreset_mode: Any
-    ) -> None:
+    def __init__(self, problem: Problem, lanes: int, seed: int | None, protocol: Protocol, autoreset_mode: Any) -> None:
         if (
             size := _TABLES_A_LANE * problem.rewards.nbytes * (1 if problem.is_one_mdp else lanes)
         ) > limits.LANES_BYTES:
@@ -47,7 +46,7 @@ class Environments(VectorEnv[Any, Any, Any]):
         self.single_observation_space, self.single_action_space = Discrete(problem.states), Discrete(problem.actions)
         self.observation_space = batch_space(self.single_observation_space, lanes)
         self.action_space = batch_space(self.single_action_space, lanes)
-        self.horizon, self._round, self._problem = horizon, reset_every or horizon, problem
+        self.horizon, self._round, self._problem = protocol.horizon, protocol.round, problem
         self._seed(seed)
         self._step: int | None = None
 
@@ -57,9 +56,9 @@ class Environments(VectorEnv[Any, Any, Any]):
             raise Error("the lanes can only be reset together")
         if seed is not None:
             self._seed(seed)
-        keys, self._luck, self._start_rngs = map(self._keys, ("mdp", "luck", "start"))
+        keys, self._chance_keys, self._start_rngs = map(self._keys, ("mdp", "key", "start"))
         mdps = self._problem.draw_mdps(keys)
-        self._world, self._start, self._resets, self._step = world_of(mdps), mdps.start, self._resets + 1, 0
+        self._dynamics, self._start, self._resets, self._step = dynamics_of(mdps), mdps.start, self._resets + 1, 0
         self._visits = np.zeros((self.num_envs, self._problem.states, self._problem.actions), np.int64)
         self._restart()
         return self._states.copy(), self._masks()
@@ -71,7 +70,7 @@ class Environments(VectorEnv[Any, Any, Any]):
         if self._step == self.horizon:
             return self.reset()[0], np.zeros(lanes), np.zeros(lanes, bool), np.zeros(lanes, bool), self._masks()
         rewards, actions = np.empty(lanes), as_actions(actions, lanes)
-        if (lane := _step_all(self._world, self._luck, self._visits, self._states, actions, rewards)) >= 0:
+        if (lane := _step_all(self._dynamics, self._chance_keys, self._visits, self._states, actions, rewards)) >= 0:
             raise Error(f"lane {lane}: {self._problem.objection_to(self._states[lane], actions[lane])}")
         self._step += 1
         is_over, info = self._step == self.horizon, {}
@@ -116,12 +115,12 @@ def _draw_states(probabilities: Array, rngs: Array, states: Array) -> None:
 
 
 @entry
-def _step_all(world: Dynamics, luck: Array, visits: Array, states: Array, actions: Array, rewards: Array) -> int:
+def _step_all(dynamics: Dynamics, keys: Array, visits: Array, states: Array, actions: Array, rewards: Array) -> int:
     """Gives −1, or a lane whose action is illegal: then it takes no step."""
     for lane in range(len(states)):
-        if not is_legal(world, states[lane], actions[lane]):
+        if not is_legal(dynamics, states[lane], actions[lane]):
             return lane
     for lane in range(len(states)):
         x, u = np.uint16(states[lane]), np.uint16(actions[lane])
-        states[lane], rewards[lane] = outcome(world, lane, luck[lane], visits[lane], x, u)
+        states[lane], rewards[lane] = outcome(dynamics, lane, keys[lane], visits[lane], x, u)
     return -1

@@ -1,18 +1,15 @@
-"""A compiled agent's methods as kernels for the episode loop, and as a learner for Python."""
+"""A compiled agent's methods as kernels for the episode loop."""
 
-import copy
 import hashlib
 from collections.abc import Callable
 from functools import cache
-from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from brlbench.agents.base import Brief, names
 from brlbench.arrays import Array
-from brlbench.beliefs.rewards import Bernoulli
-from brlbench.errors import Error
+from brlbench.contract.arguments import names
+from brlbench.kernels.cache import is_ours
 from brlbench.kernels.jit import Entry, Kernel, allocating, bind, inline, unbound
 from brlbench.kernels.snapshot import Opaque, Snapshot, portable
 
@@ -24,6 +21,7 @@ class Kernels(NamedTuple):
     act_lanes: Kernel  # (memory, states, actions, rngs, steps_left): fills in the actions
     observe_lanes: Kernel  # (memory, states, actions, next_states, rewards, rngs)
     label: str
+    lanes: int = 1
     cached: bool = True
     owner: Any = None  # a user's class, until `ready_to_compile`
     notice: str = ""  # what to say when it compiles
@@ -39,7 +37,7 @@ def compile_with(kernels: Kernels, template: Kernel) -> Entry:
     return Entry(bind(template, kernels.label, **kernels._asdict()), cached=kernels.cached, notice=kernels.notice)
 
 
-reset = act = observe = reset_lanes = act_lanes = observe_lanes = unbound
+reset = act = observe = unbound
 
 
 def _reset_one(memory: Any, rngs: Array) -> None:
@@ -70,9 +68,7 @@ def adapt(cls: Any) -> Kernels:
     if not all(hasattr(cls, method) for method in _METHODS):
         raise NotImplementedError(f"{cls.__name__} needs the static methods reset, act and observe")
     methods = cls.reset, cls.act, cls.observe
-    if all(map(_is_ours, (*methods, cls.allocate, getattr(cls, "build_memory", cls.allocate)))):
-        return _built_in(*methods)
-    return _as_they_are(*methods)._replace(owner=cls)
+    return _built_in(*methods) if is_ours(cls) else _as_they_are(*methods)._replace(owner=cls)
 
 
 def ready_to_compile(kernels: Kernels, memory: Any) -> tuple[Kernels, Any]:
@@ -89,10 +85,6 @@ def ready_to_compile(kernels: Kernels, memory: Any) -> tuple[Kernels, Any]:
         copied = _single_lane(f"user_{snapshot.digest}", allocating, **snapshot.copies())
         _of_snapshots[snapshot.digest] = copied._replace(notice=notice)
     return _of_snapshots[snapshot.digest], memory
-
-
-def _is_ours(function: Any) -> bool:
-    return function.__module__.startswith("brlbench.")
 
 
 @cache
@@ -117,58 +109,3 @@ def _single_lane(label: str, jit: Callable[[Kernel], Kernel], reset: Kernel, act
     templates = _reset_one, _act_in_time if names(act, "steps_left") else _act_one, observer
     adapted = [inline(bind(template, label, **compiled)) for template in templates]
     return Kernels(adapted[0], adapted[1], adapted[2], label)
-
-
-_RESET, _ACT, _OBSERVE = range(3)
-
-
-def _call(method: int, memory: Any, states: Array, actions: Array, rewards: Array, rngs: Array, left: int) -> None:
-    if method == _RESET:
-        reset_lanes(memory, rngs)
-    elif method == _ACT:
-        act_lanes(memory, states[:1], actions, rngs, left)
-    else:
-        observe_lanes(memory, states[:1], actions, states[1:], rewards, rngs)
-
-
-class Stepper:
-    """A compiled agent as a plain learner."""
-
-    def __init__(self, kernels: Kernels, memory: Any, brief: Brief, rng: np.random.Generator):
-        kernels, self._memory = ready_to_compile(kernels, memory)
-        self._call, self._brief, self._steps = compile_with(kernels, _call), brief, 0
-        self._rngs = rng.integers(2**64, size=(1, 1), dtype=np.uint64)
-        self._run(_RESET)
-
-    def __deepcopy__(self, copies: dict[int, Any]) -> "Stepper":
-        twin = copy.copy(self)
-        twin._memory, twin._rngs = copy.deepcopy(self._memory, copies), self._rngs.copy()
-        return twin
-
-    def act(self, state: int) -> int:
-        self._check(state)
-        return self._run(_ACT, state)
-
-    def observe(self, state: int, action: int, next_state: int, reward: float | None = None) -> None:
-        self._check(state, next_state)
-        prior = self._brief.prior
-        if objection := prior.objection_to(int(state), action):
-            raise Error(objection)
-        if reward is None and prior.reward_prior.is_learnt:
-            raise Error("the prior's rewards are unknown, so `observe` needs the reward too")
-        reward = prior.rewards[int(state), int(action), int(next_state)] if reward is None else reward
-        if not isfinite(reward) or (isinstance(prior.reward_prior, Bernoulli) and not 0 <= reward <= 1):
-            raise Error(f"the prior cannot account for a reward of {reward}")
-        self._run(_OBSERVE, state, action, next_state, reward)
-        self._steps += 1
-
-    def _check(self, *states: int) -> None:
-        for x in states:
-            if x not in range(self._brief.prior.states):
-                raise Error(f"{x!r} is not a state from 0 to {self._brief.prior.states - 1}")
-
-    def _run(self, method: int, state: int = 0, action: int = 0, next_state: int = 0, reward: float = 0) -> int:
-        states, actions = np.array([state, next_state], np.uint16), np.array([action], np.int64)
-        left = self._brief.steps_left(self._steps)
-        self._call(method, self._memory, states, actions, np.array([reward], float), self._rngs, left)
-        return int(actions[0])

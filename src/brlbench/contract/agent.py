@@ -1,18 +1,14 @@
 """What every agent is: parameters, and a way to start a learner."""
 
-import inspect
-from collections.abc import Callable
-from functools import cache
 from math import prod
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from pydantic import ModelWrapValidatorHandler, PrivateAttr, model_validator
 from pydantic_core import to_jsonable_python
 
 from brlbench import limits
-from brlbench.agents.ranges import Range
-from brlbench.errors import Error
+from brlbench.contract.ranges import Range
 from brlbench.fields import Model, as_list, by_field_name
 from brlbench.problems.distribution import Distribution
 
@@ -78,49 +74,3 @@ def left_open(agent: Agent) -> dict[str, list[Any] | Range]:
 
 def is_tuned(value: Any) -> bool:
     return isinstance(value, dict) and [str(key).lower() for key in value] == ["tune"]
-
-
-class Brief(NamedTuple):
-    """All that an agent may know before an episode."""
-
-    prior: Distribution
-    discount: float
-    horizon: int | None = None  # None under `start`, for as long as the caller likes
-    reset_every: int | None = None
-
-    @property
-    def stationary_discount(self) -> float:
-        """For a planner that ignores the time left. Undiscounted values do not exist, so it looks a round ahead."""
-        if self.discount < 1:
-            return self.discount
-        return min(1 - 1 / (self.reset_every or self.horizon or 1), limits.DISCOUNT)
-
-    @property
-    def stages(self) -> int:
-        """The steps of backward induction that planners use, or 0 where they plan with a discount."""
-        return min(self.reset_every, self.horizon or self.reset_every) if self.discount == 1 and self.reset_every else 0
-
-    def steps_left(self, step: int) -> int:
-        """In the round, this one included."""
-        ends = [(step // length + 1) * length for length in (self.horizon, self.reset_every) if length]
-        return min(ends, default=step + limits.HORIZON) - step
-
-    def told_to(self, method: Callable[..., Any]) -> tuple[float, dict[str, Any]]:
-        """The discount for a user's method, and the optional arguments that it names."""
-        optional = {name: getattr(self, name) for name in ("horizon", "reset_every") if names(method, name)}
-        return self.discount if self.stages and "reset_every" in optional else self.stationary_discount, optional
-
-
-def check_sees_rewards(agent: Agent, observe: Callable[..., Any], brief: Brief) -> None:
-    if brief.prior.reward_prior.is_learnt and not names(observe, "reward"):
-        raise Error(f"{agent!r} could never learn this prior's unknown rewards: give `observe` an argument `reward`")
-
-
-def names(method: Callable[..., Any], argument: str) -> bool:
-    """The one rule for what is optional: a method gets an argument if it names it."""
-    return argument in _arguments(getattr(method, "__func__", getattr(method, "py_func", method)))
-
-
-@cache
-def _arguments(function: Callable[..., Any]) -> frozenset[str]:
-    return frozenset(inspect.signature(function).parameters)

@@ -9,31 +9,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brlbench.agents.base import Brief
-from brlbench.agents.learned.network import Network, network, output
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import reward_deviation, reward_share, rewards_are_learnt, row_share, row_variance
 from brlbench.beliefs.masks import allows
 from brlbench.beliefs.mean_model import MeanModel
 from brlbench.kernels.jit import by_kind, inline
+from brlbench.learned.network import Network, network, output
+from brlbench.problems.distribution import Distribution
+from brlbench.protocol import ENDLESS, Protocol
 from brlbench.solvers.tableau import value
 
-ENDLESS = 2**62
 _NEGLIGIBLE_WEIGHT = 1e-3  # an end that weighs less is ignored, since training would never reach it
 _OF_TIME, _OF_A_STATE, _OF_A_ROW = 4, 4, 4  # inputs
 _TYPICAL_STEPS = 20  # past so many steps ahead, the network's output counts for more
 
 
-class Calendar(NamedTuple):
-    horizon: int
-    round: int
-    discount: float
-
-
-class Appraiser(NamedTuple):
+class ValueNetwork(NamedTuple):
     network: Network
     start: Array  # [state]
-    calendar: Calendar
+    protocol: Protocol
     lowest: float  # reward
     unit: float  # a third of the rewards' span
     time: Array  # the step for which the rest was worked out, its steps ahead, and how much of a state's lead counts
@@ -41,22 +35,23 @@ class Appraiser(NamedTuple):
     rows: Array  # [action, input]: scratch
 
 
-def calendar_of(brief: Brief) -> Calendar:
-    ends = brief.horizon and brief.discount**brief.horizon > _NEGLIGIBLE_WEIGHT
-    horizon = brief.horizon if brief.horizon and ends else ENDLESS
-    return Calendar(horizon, brief.reset_every or ENDLESS, float(brief.discount if ends else brief.stationary_discount))
+def as_planned(protocol: Protocol) -> Protocol:
+    """An end that does not count, and resets that never come, are both endlessly far away."""
+    ends = protocol.horizon < ENDLESS and protocol.discount**protocol.horizon > _NEGLIGIBLE_WEIGHT
+    discount = protocol.discount if ends else protocol.stationary_discount
+    return Protocol(float(discount), protocol.horizon if ends else ENDLESS, protocol.reset_every or ENDLESS)
 
 
 def input_count(states: int, actions: int) -> int:
     return _OF_TIME + states * (_OF_A_STATE + actions * _OF_A_ROW)
 
 
-def appraiser(brief: Brief, weights: Array) -> Appraiser:
-    prior, extent = brief.prior, brief.prior.reward_prior.extent
-    return Appraiser(
+def value_network(prior: Distribution, protocol: Protocol, weights: Array) -> ValueNetwork:
+    extent = prior.reward_prior.extent
+    return ValueNetwork(
         network=network(weights),
         start=np.array(prior.start_probabilities),
-        calendar=calendar_of(brief),
+        protocol=as_planned(protocol),
         lowest=float(extent.min()),
         unit=float(np.ptp(extent) or 1) / 3,
         time=np.full(3, -1.0),
@@ -71,9 +66,9 @@ def worth(judge: NamedTuple, model: MeanModel, x: int, t: int) -> float:
     raise NotImplementedError
 
 
-@worth.register(Appraiser)
-def _worth(a: Appraiser, model: MeanModel, x: int, t: int) -> float:
-    if t >= a.calendar.horizon:
+@worth.register(ValueNetwork)
+def _worth(a: ValueNetwork, model: MeanModel, x: int, t: int) -> float:
+    if t >= a.protocol.horizon:
         return 0.0
     if a.time[0] != t:
         _describe_time(a, t)
@@ -86,8 +81,8 @@ def _worth(a: Appraiser, model: MeanModel, x: int, t: int) -> float:
 
 
 @inline
-def output_scale(a: Appraiser) -> float:
-    """At the step that was last appraised."""
+def output_scale(a: ValueNetwork) -> float:
+    """At the step that was last valued."""
     return a.unit * max(1, a.time[1] / _TYPICAL_STEPS)
 
 
@@ -97,8 +92,8 @@ def _weight_of(steps: int, discount: float) -> float:
 
 
 @inline
-def _describe_time(a: Appraiser, t: int) -> None:
-    horizon, round, discount = a.calendar
+def _describe_time(a: ValueNetwork, t: int) -> None:
+    discount, horizon, round = a.protocol
     inputs, in_round, ahead = (
         a.network.inputs[0],
         min(round - t % round, horizon - t),
@@ -111,7 +106,7 @@ def _describe_time(a: Appraiser, t: int) -> None:
 
 
 @inline
-def _describe_state(a: Appraiser, model: MeanModel, x: int, s: int) -> None:
+def _describe_state(a: ValueNetwork, model: MeanModel, x: int, s: int) -> None:
     """Its rows go best first, so that the network need not learn that actions are alike."""
     solver, rows, scale = model.solver, a.rows, 1 / a.unit
     inputs, patience = a.network.inputs[0, _OF_TIME + s * (_OF_A_STATE + rows.size) :], 1 - solver.discount
@@ -135,7 +130,7 @@ def _describe_state(a: Appraiser, model: MeanModel, x: int, s: int) -> None:
 
 
 @inline
-def _doubts(a: Appraiser, model: MeanModel, s: int, u: int, q: float) -> tuple[float, float, float]:
+def _doubts(a: ValueNetwork, model: MeanModel, s: int, u: int, q: float) -> tuple[float, float, float]:
     """Of a row's Q: its posterior deviation, how far one step moves it, and what one lucky step would add."""
     b, solver, highest = model.belief, model.solver, -inf
     for y in range(len(a.returns)):

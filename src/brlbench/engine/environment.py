@@ -13,13 +13,14 @@ from brlbench.kernels import streams
 from brlbench.kernels.jit import entry, inline
 from brlbench.kernels.streams import fraction, number, weighted
 from brlbench.problems.problem import MDPs
+from brlbench.protocol import Protocol
 from brlbench.solvers.known import of_mdp
 
 _REWARD_STREAM = -2  # within an episode's luck, whose other numbers are positive
 
 
 class IllegalAction(Exception):
-    """The action is in `tape.chosen`."""
+    """The action is in `env.chosen`."""
 
 
 class Dynamics(NamedTuple):
@@ -32,14 +33,14 @@ class Dynamics(NamedTuple):
     mask: Mask
 
 
-class Tape(NamedTuple):
-    world: Dynamics
-    luck: Array  # [episode]: the key of the environment's stream
+class Environment(NamedTuple):
+    dynamics: Dynamics
+    keys: Array  # [episode]: the key of the environment's stream
     rngs: Array  # [episode, 1]: the agent's streams
     states: Array  # [episode, step]
     actions: Array  # [episode, step]
     successors: Array  # [episode, step]: the next step's state, unless a round ends here
-    paid: Array  # [episode, step]
+    rewards: Array  # [episode, step]
     visits: Array  # [lane, state, action]
     chosen: Array  # [lane]: the actions of this step, not yet checked
     whereabouts: Array  # the episode and step under way, for error messages
@@ -47,41 +48,41 @@ class Tape(NamedTuple):
     round: int  # the steps from one reset to the next
 
 
-def world_of(mdps: MDPs) -> Dynamics:
+def dynamics_of(mdps: MDPs) -> Dynamics:
     below = np.cumsum(mdps.transitions, axis=3)
     below /= below[..., -1:]
     return Dynamics(below, mdps.rewards, mdps.noise, mdps.listed, mask_of(mdps.allowed[0]))
 
 
-def blank_tape(
-    world: Dynamics,
-    start: Array,
+def new_environment(
+    mdps: MDPs,
     episodes: range,
-    steps: int,
-    reset_every: int | None,
-    lanes: int,
+    protocol: Protocol,
     seed: int,
-    phase: tuple[object, ...],
-    whereabouts: Array,
-) -> Tape:
+    phase: tuple[object, ...] = ("online",),
+    lanes: int = 1,
+    dynamics: Dynamics | None = None,
+) -> Environment:
+    """A `dynamics` that is at hand spares making one from the MDPs."""
+
     def keys(purpose: str) -> Array:
         return streams.keys(streams.root(seed, purpose, *phase), episodes)
 
-    states, actions, successors = np.zeros((3, len(episodes), steps), np.uint16)
-    _draw_starts(start, keys("start"), reset_every or steps, states)
-    return Tape(
-        world=world,
-        luck=keys("environment"),
+    states, actions, successors = np.zeros((3, len(episodes), protocol.horizon), np.uint16)
+    _draw_starts(mdps.start, keys("start"), protocol.round, states)
+    return Environment(
+        dynamics=dynamics or dynamics_of(mdps),
+        keys=keys("environment"),
         rngs=keys("agent")[:, None],
         states=states,
         actions=actions,
         successors=successors,
-        paid=np.zeros(states.shape),
-        visits=np.zeros((lanes, *world.noise.shape[1:]), np.int64),
+        rewards=np.zeros(states.shape),
+        visits=np.zeros((lanes, *mdps.noise.shape[1:]), np.int64),
         chosen=np.zeros(lanes, np.int64),
-        whereabouts=whereabouts,
+        whereabouts=np.zeros(2, np.int64),
         first_episode=episodes.start,
-        round=reset_every or steps,
+        round=protocol.round,
     )
 
 
@@ -93,19 +94,19 @@ def _draw_starts(probabilities: Array, keys: Array, round: int, states: Array) -
 
 
 @inline
-def outcome(world: Dynamics, mdp: int, luck: np.uint64, visits: Array, x: int, u: int) -> tuple[int, float]:
+def outcome(dynamics: Dynamics, mdp: int, key: np.uint64, visits: Array, x: int, u: int) -> tuple[int, float]:
     """Luck is keyed by the pair and its visit number, so two agents share it for as long as they choose alike."""
     visits[x, u] += 1
     occasion = visits[x, u] * visits.size + x * visits.shape[1] + u
-    chance, row, y = fraction(number(luck, occasion)), of_mdp(world.below, mdp)[x, u], 0
+    chance, row, y = fraction(number(key, occasion)), of_mdp(dynamics.below, mdp)[x, u], 0
     for i in range(len(row)):
         y += row[i] <= chance
-    mean, noise = of_mdp(world.rewards, mdp)[x, u, np.uint64(y)], of_mdp(world.noise, mdp)[x, u]
+    mean, noise = of_mdp(dynamics.rewards, mdp)[x, u, np.uint64(y)], of_mdp(dynamics.noise, mdp)[x, u]
     if not noise:
         return y, mean
-    word = number(number(luck, _REWARD_STREAM), occasion)
+    word = number(number(key, _REWARD_STREAM), occasion)
     if noise == LISTED:
-        return y, _one_of(of_mdp(world.listed, mdp)[x, u], y, mean, fraction(word))
+        return y, _one_of(of_mdp(dynamics.listed, mdp)[x, u], y, mean, fraction(word))
     if noise == COIN:
         return y, 1.0 if fraction(word) < mean else 0.0
     return y, mean + noise * sqrt(-2 * log(fraction(word))) * cos(2 * pi * fraction(number(word, 0)))
@@ -121,26 +122,26 @@ def _one_of(listed: Array, y: int, reward: float, chance: float) -> float:
 
 
 @inline
-def is_legal(world: Dynamics, x: int, u: int) -> bool:
-    return 0 <= u < world.noise.shape[2] and allows(world.mask, x, u)
+def is_legal(dynamics: Dynamics, x: int, u: int) -> bool:
+    return 0 <= u < dynamics.noise.shape[2] and allows(dynamics.mask, x, u)
 
 
 @inline
-def take_step(tape: Tape, episode: int, lane: int, t: int, u: int, steps_left: int) -> tuple[int, float]:
-    x = tape.states[episode, t]
-    if not is_legal(tape.world, x, u):
-        tape.whereabouts[0], tape.chosen[0] = tape.first_episode + episode, u
+def take_step(env: Environment, episode: int, lane: int, t: int, u: int, steps_left: int) -> tuple[int, float]:
+    x = env.states[episode, t]
+    if not is_legal(env.dynamics, x, u):
+        env.whereabouts[0], env.chosen[0] = env.first_episode + episode, u
         raise IllegalAction
-    y, reward = outcome(tape.world, episode, tape.luck[episode], tape.visits[lane], x, np.uint16(u))
-    tape.actions[episode, t], tape.successors[episode, t], tape.paid[episode, t] = u, y, reward
+    y, reward = outcome(env.dynamics, episode, env.keys[episode], env.visits[lane], x, np.uint16(u))
+    env.actions[episode, t], env.successors[episode, t], env.rewards[episode, t] = u, y, reward
     if steps_left > 1:
-        tape.states[episode, t + 1] = y
+        env.states[episode, t + 1] = y
     return y, reward
 
 
 @inline
-def round_end(tape: Tape, t: int) -> int:
-    return min((t // tape.round + 1) * tape.round, tape.states.shape[1])
+def round_end(env: Environment, t: int) -> int:
+    return min((t // env.round + 1) * env.round, env.states.shape[1])
 
 
 def as_actions(given: Any, lanes: int) -> Array:

@@ -9,13 +9,15 @@ from numpy.typing import ArrayLike
 from pydantic import PrivateAttr, model_validator
 
 from brlbench import global_streams
-from brlbench.agents.base import Agent, Brief, is_tuned
 from brlbench.arrays import Array
+from brlbench.contract.agent import Agent, is_tuned
+from brlbench.contract.arguments import call
 from brlbench.errors import Error, describe_exception
 from brlbench.kernels import streams
 from brlbench.kernels.clock import stopwatch
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.problem import generator
+from brlbench.protocol import Protocol
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,20 +57,13 @@ class TrainedAgent(Agent):
         return dict(self._training.arrays)
 
 
-def told_to_train(agent: TrainedAgent, brief: Brief) -> dict[str, Any]:
-    """All of the protocol that `train` sees, and so all of it that its result depends on."""
-    discount, optional = brief.told_to(agent.train)
-    knows_its_horizon = agent.train.__module__.startswith("brlbench.")  # so it needs no discount in place of one
-    return {"discount": brief.discount if knows_its_horizon else discount, **optional}
-
-
-def train(agent: TrainedAgent, brief: Brief, seed: int) -> Training:
-    told, key = told_to_train(agent, brief), streams.root(seed, "train")
+def train(agent: TrainedAgent, prior: Distribution, protocol: Protocol, seed: int) -> Training:
+    key = streams.root(seed, "train")
     elapsed = stopwatch()
     try:
         with global_streams.borrowed(key):
             # A copy, so that the attributes that it sets are lost here as they are between jobs.
-            returned = with_training(agent, None).train(brief.prior, told.pop("discount"), generator(key), **told)
+            returned = call(with_training(agent, None).train, prior, protocol, generator(key))
             arrays = _as_arrays(returned)  # within the time, for a library may compute only when asked
     except Exception as error:
         cause = str(error) if isinstance(error, Error) else describe_exception(error)

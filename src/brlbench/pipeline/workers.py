@@ -8,8 +8,8 @@ from brlbench.pipeline.context import Context
 Arguments = Iterable[tuple[Any, ...]]
 
 
-class Crew:
-    """This process alone. A larger crew, such as the ranks of an MPI job, overrides `size` and `as_finished`."""
+class Workers:
+    """This process alone. Several, such as the ranks of an MPI job, override `size` and `as_finished`."""
 
     size = 1
 

@@ -1,0 +1,1 @@
+"""What an agent is, ours or a user's, and what the engine may ask of one."""
