@@ -195,7 +195,7 @@ def test_an_agent_that_hangs_is_named_and_ctrl_c_keeps_its_finished_episodes(tmp
         os.killpg(driver.pid, signal.SIGINT)
         assert driver.wait(60) == 130
     hung = int((tmp_path / "said").read_text().split("on GC (prior accurate), in episode ")[1].split(",")[0])
-    assert 35 < hung < 40
+    assert 30 < hung < 40  # some starts were replays
     assert hung / 2 <= saved_episodes(tmp_path / "out") <= hung
 
 
