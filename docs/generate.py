@@ -7,7 +7,7 @@ import typer
 
 from brlbench import cli, limits
 from brlbench.contract.ranges import Range
-from brlbench.problems.domains import DOMAINS, RELATIVE_PRIORS, distribution
+from brlbench.problems.domains import DOMAINS, RELATIVE_PRIORS, built_in
 from brlbench.study.agent_types import BUILT_IN
 from brlbench.study.model import SECTIONS, AgentEntry, Experiment
 from brlbench.study.problem_kinds import KINDS
@@ -58,7 +58,7 @@ def section(title, model):
     rows = [
         [f"`{field.alias or name}`", default(field), field.description] for name, field in model.model_fields.items()
     ]
-    return [title, model.__doc__, *([table(["Key", "Default", "Meaning"], rows)] if rows else [])]
+    return [title, model.__doc__.partition("\n\n")[0], *([table(["Key", "Default", "Meaning"], rows)] if rows else [])]
 
 
 def usage(parameter):
@@ -78,8 +78,7 @@ def commands():
 
 def reference():
     problems = [
-        [f"`{name}`", distribution(name).states, distribution(name).actions, about]
-        for name, (about, _) in DOMAINS.items()
+        [f"`{name}`", built_in(name).states, built_in(name).actions, about] for name, (about, _) in DOMAINS.items()
     ]
     problems += [[f"`{name}`", "", "", about] for name, about in RELATIVE_PRIORS.items()]
     parts = [

@@ -15,13 +15,13 @@ from brlbench.engine.outcomes import measure
 from brlbench.engine.pool import draw_block
 from brlbench.engine.procedure import Procedure
 from brlbench.kernels.streams import keys, root
-from brlbench.problems.domains import derive, distribution, prior_for
+from brlbench.problems.domains import built_in, derive, prior_for
 from brlbench.problems.families import DeepSea, Family
 from brlbench.problems.stored import from_arrays
 from brlbench.stats.adjustment import adjusted_sample
 from brlbench.stats.intervals import half_width
 
-CHAIN, SEMI = distribution("chain"), distribution("chain_semi")
+CHAIN, SEMI = built_in("chain"), built_in("chain_semi")
 SPARSE = prior_for("sparse", CHAIN)
 NORMAL = Distribution(np.ones((3, 2, 3)), {"normal": {"mean": [[0, 1], [2, 0], [1, 1]], "sd": 2, "noise": 0.5}})
 COINS = Distribution(np.ones((1, 2, 1)), {"bernoulli": {"successes": [[0.5, 3]], "failures": 2}})

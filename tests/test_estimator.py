@@ -10,14 +10,14 @@ from brlbench.engine.outcomes import measure, take
 from brlbench.engine.pool import draw_block
 from brlbench.engine.samples import samples_of
 from brlbench.engine.setting import Setting
-from brlbench.problems.domains import distribution, prior_for
+from brlbench.problems.domains import built_in, prior_for
 from brlbench.protocol import Protocol
 from brlbench.report.comparisons import compare
 from brlbench.stats.adjustment import adjust, adjusted_sample, slope_variance
 from brlbench.stats.intervals import Sample, half_width
 from brlbench.stats.paired import holm
 
-GC = distribution("GC")
+GC = built_in("GC")
 SKEWED, PRIZES = np.array([[[0.698, 0.3, 0.002], [0.298, 0.7, 0.002]]] * 3), [0, 1, 1000]
 
 
@@ -41,9 +41,9 @@ def coverage(estimates, truth):
     ("agent", "test", "prior", "discount"),
     [
         (Formula(formula="Qmean"), GC, "GC", 0.95),
-        (Formula(formula="Qself"), distribution("U"), "PGC", 1),
+        (Formula(formula="Qself"), built_in("U"), "PGC", 1),
         (BAMCP(simulations=4, depth=5), GC, "U", 0.95),
-        (PSRL(), distribution("chain"), "vague", 0.95),
+        (PSRL(), built_in("chain"), "vague", 0.95),
         (Random(), random_problem(0, 9, 2, scale=0.3), "flat", 0.8),
     ],
 )
@@ -53,7 +53,7 @@ def test_controls_have_mean_zero(agent, test, prior, discount):
 
 
 def test_the_random_policy_on_a_fixed_mdp_is_estimated_around_its_closed_form():
-    chain = distribution("chain")
+    chain = built_in("chain")
     moves, rewards = chain.counts.mean(axis=1), (chain.counts * chain.rewards).sum(axis=2).mean(axis=1)
     exact = np.linalg.solve(np.eye(5) - 0.95 * moves, rewards)[0]
     score = brlbench.evaluate(Random(), test="chain", prior="vague", episodes=4000)

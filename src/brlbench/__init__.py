@@ -24,6 +24,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("agents", "compiled", "plots", "theory"):
+        return import_module(f"brlbench.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'brlbench' has no attribute {name!r}")
     return getattr(import_module(f"brlbench.{_HOMES[name]}"), name)

@@ -197,7 +197,7 @@ def list_names() -> None:
     agents = Table("Agent", "Parameters", "", box=box.SIMPLE_HEAD)
     for name, cls in BUILT_IN.items():
         parameters = [key if f.is_required() else f"{key}={f.default}" for key, f in cls.model_fields.items()]
-        agents.add_row(name, ", ".join(parameters), cls.__doc__)
+        agents.add_row(name, ", ".join(parameters), str(cls.__doc__).partition("\n")[0])
     distributions = Table("Distribution", "", box=box.SIMPLE_HEAD)
     for name, about in ({name: about for name, (about, _) in DOMAINS.items()} | RELATIVE_PRIORS).items():
         distributions.add_row(name, about)

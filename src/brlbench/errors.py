@@ -9,7 +9,14 @@ from brlbench.installed import BRLBENCH, is_installed
 
 
 class Error(ValueError):
-    """Bad input or a failed run, with a message that names the cause."""
+    """Bad input or a failed run, with a message that names the cause.
+
+    Examples
+    --------
+    >>> brlbench.distribution("GCC")
+    Traceback (most recent call last):
+    brlbench.errors.Error: unknown distribution 'GCC'; did you mean 'GC'?
+    """
 
 
 def suggestion(word: object, known: Iterable[str]) -> str:

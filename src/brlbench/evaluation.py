@@ -63,9 +63,24 @@ def evaluate(
 ) -> Score:
     """Run an agent's offline step on the prior, then one episode on each of `episodes` MDPs from the test.
 
-    Both are anything that `distribution` takes, and the prior defaults to the test. The returns
-    are those that a study with the same values gives. A run of under a million steps does not wait for a solver to
-    be compiled for its size, so on up to seven states its times may be a fifth longer than a study's.
+    Parameters
+    ----------
+    agent : Agent
+    test, prior : anything that `distribution` takes
+        The prior defaults to the test.
+    episodes, seed, discount, horizon, tuning, reset_every, measure
+        As the keys of a study, which gives the same returns. Under a million steps, times may be a fifth longer.
+
+    Returns
+    -------
+    Score
+        `adjusted_mean` is the score, and `adjusted_half_width` half of its 95% interval.
+
+    Examples
+    --------
+    >>> score = brlbench.evaluate(brlbench.agents.Random(), test="GC")
+    >>> round(score.adjusted_mean)
+    31
     """
     if not isinstance(agent, Agent):
         raise Error(f"expected an agent such as BAMCP(simulations=100), not {agent!r}")

@@ -8,7 +8,13 @@ ENDLESS = 2**62
 
 
 class Protocol(NamedTuple):
-    """The discount, the length of an episode, and that of its rounds."""
+    """The discount, the steps of an episode, and those of a round. A method gets it in place of `discount` by name.
+
+    Examples
+    --------
+    >>> brlbench.Protocol(discount=1, horizon=60, reset_every=15).steps_left(20)
+    10
+    """
 
     discount: float = 0.95
     horizon: int = ENDLESS  # as under `start`, where a learner runs for as long as the caller likes

@@ -18,7 +18,23 @@ class _Arguments(Procedure):
 
 
 def environment(problem: Any, *, seed: int | None = None) -> GymEnvironment:
-    """A fixed MDP, or one drawn with `seed` from anything that `distribution` takes, as a Gymnasium environment."""
+    """One MDP as a Gymnasium environment that never ends.
+
+    Parameters
+    ----------
+    problem : anything that `distribution` takes
+    seed : int
+        Decides which MDP is drawn from it.
+
+    Returns
+    -------
+    gymnasium.Env
+
+    Examples
+    --------
+    >>> brlbench.environment("GC", seed=0).reset(seed=0)
+    (0, {'action_mask': array([1, 1, 1], dtype=int8)})
+    """
     return GymEnvironment(problem_of(problem, {}, None), seed)
 
 
@@ -31,10 +47,24 @@ def environments(
     reset_every: int | None = None,
     autoreset_mode: Any = "NextStep",
 ) -> Environments:
-    """A Gymnasium vector environment, in which each lane gets a new MDP from the prior at each reset.
+    """Many MDPs stepped together, for training. Each lane gets a new MDP from the prior at each reset.
 
-    The prior is anything that `distribution` takes. Episodes are truncated after `horizon` steps, by default those of a
-    study with the default discount. Within one, the state is drawn from the start again every `reset_every` steps.
+    Parameters
+    ----------
+    prior : anything that `distribution` takes
+    lanes, seed : int
+    horizon, reset_every : int
+        The steps after which an episode is truncated, and those of a round within it; by default, a study's.
+    autoreset_mode : "NextStep" or "SameStep"
+
+    Returns
+    -------
+    gymnasium.vector.VectorEnv
+
+    Examples
+    --------
+    >>> brlbench.environments("GC", 3, seed=0).reset()[0]
+    array([0, 0, 0])
     """
     problem = problem_of(prior, {}, None)
     try:

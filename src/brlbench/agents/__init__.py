@@ -6,6 +6,7 @@ from brlbench.agents.bfs3 import BFS3
 from brlbench.agents.bolt import BOLT
 from brlbench.agents.formula.agent import OPPS, Formula
 from brlbench.agents.greedy import BEB, Bonus, EGreedy, Softmax
+from brlbench.agents.help import with_parameters
 from brlbench.agents.learned_value import LearnedValue
 from brlbench.agents.optimal import Optimal
 from brlbench.agents.q_learning import QLearning
@@ -40,28 +41,7 @@ BY_TYPE: dict[str, type[Agent]] = {  # as studies name them
     "ucrl2": UCRL2,
     "vdbe": VDBE,
 }
-__all__ = [
-    "BAMCP",
-    "BEB",
-    "BFS3",
-    "BOLT",
-    "BOSS",
-    "OPPS",
-    "PSRL",
-    "UCB1",
-    "UCRL2",
-    "VDBE",
-    "Bonus",
-    "EGreedy",
-    "Formula",
-    "Gittins",
-    "LearnedValue",
-    "NaiveBayes",
-    "Optimal",
-    "OptimisticPSRL",
-    "QLearning",
-    "Random",
-    "SmartSampler",
-    "SmarterSampler",
-    "Softmax",
-]
+__all__ = [cls.__name__ for cls in BY_TYPE.values()]
+
+for _cls in BY_TYPE.values():
+    _cls.__doc__ = with_parameters(_cls)

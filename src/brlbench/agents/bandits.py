@@ -43,6 +43,8 @@ class CalibratedArms(NamedTuple):
 
 
 class Bandit(CompiledAgent):
+    example_test: ClassVar = "bandit2"
+
     @staticmethod
     def reset(m: Arms, rng: Array) -> None:
         m.pulls[:], m.earned[:] = 0, 0

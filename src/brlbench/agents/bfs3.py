@@ -215,9 +215,9 @@ class BFS3(CompiledAgent):
 
     results_revision: ClassVar = 2
 
-    trajectories: Simulations = Field(description="K: descents for each root action")
-    branching: Depth = Field(description="C: successors drawn for each action of a node")
-    depth: Depth = Field(description="D: the length of a descent")
+    trajectories: Simulations = Field(examples=[4], description="K: descents for each root action")
+    branching: Depth = Field(examples=[2], description="C: successors drawn for each action of a node")
+    depth: Depth = Field(examples=[3], description="D: the length of a descent")
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Forward:
         discount = 1 if protocol.stages else protocol.stationary_discount

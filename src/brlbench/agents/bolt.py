@@ -154,7 +154,7 @@ def _read_q(m: Optimism, x: int, steps_left: int) -> None:
 class BOLT(CompiledAgent):
     """Greedy on the mean model with η more counts on each row's best successor (Araya-López et al. 2012)."""
 
-    eta: NonNegative = Field(description="η, given only to a successor that the posterior holds possible")
+    eta: NonNegative = Field(examples=[1], description="η, given only to a successor that the posterior holds possible")
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Optimism | StagedOptimism:
         belief, q = prior.assumptions.belief(), np.zeros(prior.actions)

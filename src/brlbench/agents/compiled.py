@@ -18,7 +18,18 @@ from brlbench.tuning.search import after_default_search
 
 
 class CompiledAgent(Agent):
-    """An agent whose static methods `reset`, `act` and `observe` are compiled by Numba."""
+    """An agent whose static methods `reset`, `act` and `observe` are compiled by Numba into the episode loop.
+
+    Examples
+    --------
+    >>> class Dice(brlbench.CompiledAgent):
+    ...     def allocate(self, prior, protocol): return prior.actions  # its memory
+    ...     reset = staticmethod(lambda memory, rng: None)
+    ...     act = staticmethod(lambda memory, state, rng: brlbench.compiled.integer(rng, memory))
+    ...     observe = staticmethod(lambda memory, state, action, next_state, rng: None)
+    >>> round(brlbench.evaluate(Dice(), test="GC").adjusted_mean)
+    31
+    """
 
     reset: ClassVar[Callable[..., None]]  # (memory, rng)
     act: ClassVar[Callable[..., int]]  # (memory, state, rng), and `steps_left` in the round if it names that

@@ -96,7 +96,7 @@ class EGreedy(MeanModelAgent):
 class Softmax(MeanModelAgent):
     """Actions in proportion to exp(Q/τ) on the mean model."""
 
-    temperature: Positive = Field(description="τ")
+    temperature: Positive = Field(examples=[1], description="τ")
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Greed:
         return _greed(prior, protocol, temperature=self.temperature)
@@ -105,7 +105,9 @@ class Softmax(MeanModelAgent):
 class BEB(MeanModelAgent):
     """Greedy on the mean model with an exploration bonus (Kolter and Ng 2009)."""
 
-    beta: NonNegative = Field(description="β/(1 + the row's total count, prior included) is added to rewards")
+    beta: NonNegative = Field(
+        examples=[1], description="β/(1 + the row's total count, prior included) is added to rewards"
+    )
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Greed:
         return _greed(prior, protocol, bonus=CountBonus(self.beta))

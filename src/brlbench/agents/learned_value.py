@@ -38,7 +38,7 @@ class Memory(NamedTuple):
 class LearnedValue(CompiledAgent, TrainedAgent):
     """One step of exact look-ahead on a value of beliefs that a small network learns from the prior."""
 
-    samples: Samples = Field(SAMPLES, description="beliefs to train on")
+    samples: Samples = Field(SAMPLES, examples=[1000], description="beliefs to train on")
 
     def check(self, prior: Distribution, protocol: Protocol) -> None:
         if not is_learnable(prior):

@@ -33,7 +33,9 @@ from brlbench.solvers.merged import Merged, merged, merged_bytes, solve_merged, 
 
 Visits = Annotated[Steps, Field(description="B: draw again when a pair is visited for the B-th time")]
 Period = Annotated[Steps, Field(description="steps between draws; with resets, the round by default")]
-Variance = Annotated[Positive, Field(description="ε: a pair gets ⌈its largest marginal variance / ε⌉ draws")]
+Variance = Annotated[
+    Positive, Field(examples=[0.1], description="ε: a pair gets ⌈its largest marginal variance / ε⌉ draws")
+]
 
 
 class Rule(NamedTuple):
@@ -191,7 +193,7 @@ class SmarterSampler(Sampler):
     """SmartSampler that draws again when the posterior has drifted; also known as SBOSS."""
 
     epsilon: Variance
-    delta: Positive = Field(description="δ: the drift, in standard deviations, past which it draws again")
+    delta: Positive = Field(examples=[1], description="δ: the drift, in standard deviations, past which it draws again")
 
     def _rule(self) -> Rule:
         return Rule(epsilon=self.epsilon, delta=self.delta)

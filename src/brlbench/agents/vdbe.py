@@ -32,7 +32,7 @@ class Curiosity(NamedTuple):
 class VDBE(CompiledAgent):
     """ε-greedy on the mean model, with an ε for each state that follows how much Q still changes (Tokic 2010)."""
 
-    sigma: Positive = Field(description="σ: after a step, ε ← δ·tanh(abs(ΔQ)/2σ) + (1 − δ)·ε")
+    sigma: Positive = Field(examples=[1], description="σ: after a step, ε ← δ·tanh(abs(ΔQ)/2σ) + (1 − δ)·ε")
     delta: Annotated[Probability | None, Field(description="δ; by default, 1/actions")] = None
     epsilon: Probability = Field(1, description="ε at the start")
 

@@ -20,10 +20,19 @@ class Learner(Protocol):
 
 
 class Agent(Model):
-    """An agent: its parameters as pydantic fields, and `start`.
+    """The base of all agents: declare parameters as pydantic fields, and write `start`.
 
     Any parameter may be given as `{"tune": [...]}`, and a number as `{"tune": {"low": ..., "high": ...}}`, which
     leaves the choice to an offline search.
+
+    Examples
+    --------
+    >>> class Stubborn(brlbench.Agent):
+    ...     action: int = 0
+    ...     def start(self, prior, discount, rng): return self  # a learner for one episode
+    ...     def act(self, state): return self.action
+    ...     def observe(self, state, action, next_state): pass
+    >>> score = brlbench.evaluate(Stubborn(action=1), test="GC", episodes=60)
     """
 
     _tuned: dict[str, list[Any] | Range] = PrivateAttr(default_factory=dict)

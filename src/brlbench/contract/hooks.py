@@ -19,7 +19,11 @@ _BATCH = 256
 
 
 class Demands(NamedTuple):
-    """Roughly what an agent asks of one core, for packing work and requesting time and memory."""
+    """Roughly what an agent asks of one core, for packing work and requesting time and memory.
+
+    >>> compiled.Demands(seconds_per_step=1e-6, bytes=1e8).training_seconds
+    0
+    """
 
     seconds_per_step: float
     bytes: float = 0  # for each episode that it plays at once

@@ -34,7 +34,18 @@ class Training:
 
 
 class TrainedAgent(Agent):
-    """An agent with `train`, which runs once for each prior. Its time is the offline time."""
+    """An agent with `train(prior, discount, rng)`, which runs once for each prior. Its time is the offline time.
+
+    Examples
+    --------
+    >>> class Keen(brlbench.TrainedAgent):
+    ...     def train(self, prior, discount, rng): return {"policy": prior.counts[:, :, -1].argmax(axis=1)}
+    ...     def start(self, prior, discount, rng): return self
+    ...     def act(self, state): return self.trained["policy"][state]
+    ...     def observe(self, state, action, next_state): pass
+    >>> brlbench.evaluate(Keen(), test="GC", episodes=60).agent.trained["policy"].shape
+    (5,)
+    """
 
     _training: Training | None = PrivateAttr(None)
 

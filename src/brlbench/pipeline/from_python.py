@@ -51,10 +51,29 @@ from brlbench.study.user_code import forget_loaded_code
 def compare(
     agents: Any, *, test: Any = None, prior: Any = None, cores: int = 1, progress: bool = True, **keys: Any
 ) -> Results:
-    """Run agents on the same MDPs, and give what `load` gives. Nothing is kept unless you `save` it.
+    """Run agents on the same MDPs. Nothing is kept unless you `save` it.
 
-    `agents` is a list of instances, or a dict of them by name. `test` and `prior` are anything that `distribution`
-    takes, or a list of such. `keys` are any other keys of a study, such as `episodes`.
+    Parameters
+    ----------
+    agents : list, or dict by name
+        Instances, or entries of a study.
+    test, prior : anything that `distribution` takes, or a list of such
+    cores : int
+        Processes. Their number changes no result.
+    progress : bool
+    **keys
+        Any other keys of a study, such as `episodes`.
+
+    Returns
+    -------
+    Results
+        As from `load`.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, progress=False)
+    >>> results.summary["among_best"].tolist()
+    [False, True]
     """
     study = {"name": "comparison", "agents": agents} | keys
     for key, value in (("tests", test), ("priors", prior)):
@@ -76,7 +95,25 @@ def run(
     cores: int | None = None,
     progress: bool = True,
 ) -> Results:
-    """What `brlbench run` does on this machine, for a study's file, a shipped study's name, or a dict."""
+    """What `brlbench run` does on this machine: resume a study, and write its archive and report.
+
+    Parameters
+    ----------
+    study : a study's file, a shipped study's name, or a dict
+    out : path
+        The output folder; results/NAME by default.
+    cores : int
+        All by default.
+    progress : bool
+
+    Returns
+    -------
+    Results
+
+    Examples
+    --------
+    >>> results = brlbench.run({"tests": "GC", "agents": "random", "episodes": 60}, out="first", cores=1)
+    """
     if isinstance(study, Mapping):
         (document, sources), name = study_from(study), slug(str(study.get("name", "study")))
     else:

@@ -18,14 +18,24 @@ from brlbench.problems.problem import MDPs, Problem, generator, one_key
 
 
 class Distribution(Problem):
-    """MDPs that share a start, with each row of transitions drawn from a Dirichlet.
+    """MDPs that share a start, with each row of transitions drawn from a Dirichlet; or one fixed MDP.
 
-    Give `counts`, where zero means impossible, or the `probabilities` of one fixed MDP. Both are indexed
-    [state, action, next state], or as `axes` says; either may be a list of SciPy sparse matrices.
-    With `outcomes` and `groups`, rows are tied and `counts` has a row for each group.
-    `rewards` broadcast to the shape of the transitions, or are `{"normal": {...}}` or `{"bernoulli": {...}}`.
-    `start` is a state, or a probability for each. An action is forbidden where `allowed[state, action]` is
-    false, or its reward is −∞. The arrays are read-only.
+    Parameters
+    ----------
+    counts, probabilities : array indexed [state, action, next state], or a list of SciPy sparse matrices
+        Give Dirichlet counts, where zero means impossible, or the probabilities of one MDP.
+    rewards : array that broadcasts to that shape, `{"normal": {...}}` or `{"bernoulli": {...}}`
+    start : a state, or a probability for each
+    outcomes, groups : arrays
+        For tied rows; `counts` then has a row for each group.
+    axes : the order of the arrays' axes, such as ("action", "state", "next")
+    allowed : bool array indexed [state, action]
+        False forbids an action, as a reward of −∞ does.
+
+    Examples
+    --------
+    >>> brlbench.Distribution(np.ones((2, 3, 2)), rewards=[0, 1]).sample(np.random.default_rng(0)).shape
+    (2, 3, 2)
     """
 
     def __init__(

@@ -12,9 +12,23 @@ from brlbench.solvers.scale import check_discount, check_solvable, scale_of
 
 
 def solve(transitions: ArrayLike, rewards: ArrayLike, discount: float) -> Array:
-    """The optimal Q[state, action] of an MDP whose arrays are indexed [state, action, next state].
+    """The optimal action values of one MDP.
 
-    An action whose reward is −∞ has that Q.
+    Parameters
+    ----------
+    transitions, rewards : arrays indexed [state, action, next state]
+        Rewards may also be by [state, action]. A reward of −∞ forbids an action.
+    discount : float
+        Below 1.
+
+    Returns
+    -------
+    Q[state, action], which is −∞ for a forbidden action.
+
+    Examples
+    --------
+    >>> brlbench.solve([[[1], [1]]], [[0, 1]], 0.5)
+    array([[1., 2.]])
     """
     check_discount(discount)
     probabilities, known, allowed = checked(transitions, rewards, None, normalised=True)

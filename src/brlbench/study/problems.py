@@ -26,9 +26,23 @@ _GRID_BYTES = 1_000_000_000
 
 
 def distribution(name: Any, **keys: Any) -> Any:
-    """A problem from a built-in name, a path, a Gymnasium environment, a sampler, or an entry of `distributions`.
+    """A problem, to test on or to give as a prior.
 
-    `keys` are further keys of that entry, such as `terminal="restart"`. `brlbench list` shows the names.
+    Parameters
+    ----------
+    name : a built-in name, a path, a Gymnasium environment, a sampler, or an entry of `distributions`
+        `brlbench list` shows the names.
+    **keys
+        Further keys of that entry, such as `terminal="restart"`.
+
+    Returns
+    -------
+    A problem with `states`, `actions`, `rewards`, `allowed`, `protocol` and `sample(rng)`.
+
+    Examples
+    --------
+    >>> brlbench.distribution("GC")
+    <Distribution: 5 states, 3 actions>
     """
     return problem_of(name, keys, None)
 

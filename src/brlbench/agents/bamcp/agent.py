@@ -22,7 +22,7 @@ _BYTES_FOR_LANES = 100_000_000
 class BAMCP(CompiledAgent):
     """Bayes-adaptive Monte Carlo planning (Guez et al. 2012)."""
 
-    simulations: Simulations = Field(description="K, for each decision")
+    simulations: Simulations = Field(examples=[10], description="K, for each decision")
     depth: Depth = Field(90, description="steps of a simulation, tree and rollout together")
     exploration: NonNegative = Field(3, description="c in the tree's score, Q + c·√(ln(N + 1)/n)")
     rollout_epsilon: Probability = Field(0.5, description="the chance of a random action in a rollout")

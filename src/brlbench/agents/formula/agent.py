@@ -43,7 +43,10 @@ class Formula(CompiledAgent):
         str,
         BeforeValidator(lambda text: str(text) if type(text) in (int, float) else text),
         AfterValidator(lambda text: parse(text)[0]),
-    ] = Field(description="infix, of `Qmean`, `Quniform`, `Qself`, numbers, `+ - * /`, `abs log sqrt min max`")
+    ] = Field(
+        examples=["Qmean"],
+        description="infix, of `Qmean`, `Quniform`, `Qself`, numbers, `+ - * /`, `abs log sqrt min max`",
+    )
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Indexing:
         discount = protocol.stationary_discount
@@ -101,7 +104,9 @@ class Formula(CompiledAgent):
 class OPPS(CompiledAgent):
     """Offline prior-based policy search: the formula that does best on the prior (Castronovo et al. 2014)."""
 
-    max_length: Annotated[int, Field(ge=1, le=6), Whole] = Field(description="variables and operators, up to 6")
+    max_length: Annotated[int, Field(ge=1, le=6), Whole] = Field(
+        examples=[2], description="variables and operators, up to 6"
+    )
 
 
 class Formulas(Grid):
