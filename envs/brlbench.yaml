@@ -15,6 +15,7 @@ dependencies:
   - platformdirs>=4
   - psutil>=6
   - pydantic>=2.12
+  - pylatexenc>=2.10
   - rich>=13.8
   - ruamel.yaml>=0.18
   - scipy>=1.15

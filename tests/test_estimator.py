@@ -12,7 +12,7 @@ from brlbench.engine.samples import samples_of
 from brlbench.engine.setting import Setting
 from brlbench.problems.domains import distribution, prior_for
 from brlbench.protocol import Protocol
-from brlbench.report.comparisons import compare
+from brlbench.report.data.comparisons import compare
 from brlbench.stats.adjustment import adjust, adjusted_sample, slope_variance
 from brlbench.stats.intervals import Sample, half_width
 from brlbench.stats.paired import holm

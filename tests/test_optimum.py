@@ -29,7 +29,7 @@ from brlbench.optimum import relaxation
 from brlbench.optimum.ceilings import KnownMDP, Relaxation
 from brlbench.pipeline.verify import replay_samples
 from brlbench.protocol import Protocol
-from brlbench.report.brackets import Bracket, Limit
+from brlbench.report.data.brackets import Bracket, Limit
 from brlbench.stats.intervals import Estimate, Sample
 from brlbench.storage.archive import Archive
 from brlbench.storage.workspace import Workspace

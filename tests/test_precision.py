@@ -10,7 +10,6 @@ from conftest import command, compute_here, numbers, pieces, write_study
 import brlbench
 from brlbench.engine.precision import is_precise, looks
 from brlbench.report.caveats import caveats
-from brlbench.report.published import published_scores
 from brlbench.stats.intervals import Sample, over_seeds
 from brlbench.stats.paired import Difference, paired_test
 
@@ -44,7 +43,7 @@ def test_each_cell_stops_at_its_first_precise_look(finished):
 def test_neither_more_episodes_nor_lost_ones_change_the_result(finished, tmp_path):
     capped = brlbench.load(compute_here(write_study(tmp_path, STUDY % 0.001), tmp_path / "out"))
     assert capped.summary["episodes"].tolist() == [9000, 9000]
-    assert "ran out before the `precision`" in " ".join(caveats(capped, published_scores(capped)))
+    assert "ran out before the `precision`" in " ".join(caveats(capped))
     (tmp_path / "out/results.h5").unlink()
     for path in (tmp_path / "out/work/pieces").glob("*/1000-*.h5"):
         path.unlink()

@@ -5,6 +5,7 @@ import itertools
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -17,13 +18,13 @@ from rich.console import Console
 
 import brlbench
 from brlbench import plots
-from brlbench.report.comparisons import among_the_best
+from brlbench.report.data.comparisons import among_the_best
+from brlbench.report.data.groups import FileNames, groups_of, main_groups
+from brlbench.report.data.published import published_scores
 from brlbench.report.figures.style import label, looks_of
 from brlbench.report.finding import finding, verdict
-from brlbench.report.groups import FileNames, groups_of, main_groups
 from brlbench.report.outputs import print_tables, write_report
 from brlbench.report.page import page
-from brlbench.report.published import published_scores
 from brlbench.report.results import Results
 from brlbench.report.tables.content import Table, score_table
 from brlbench.report.tables.latex import document, escape, latex
@@ -109,7 +110,7 @@ def edit(results, agent, **values):
 
 
 def first_table(results):
-    return score_table(groups_of(results)[0], published_scores(results))
+    return score_table(groups_of(results)[0])
 
 
 def column(table, name):
@@ -188,7 +189,8 @@ def test_latex_takes_any_character_and_a_long_table(tmp_path):
     (tmp_path / "table.tex").write_text(latex(table), encoding="ascii")
     (tmp_path / "all.tex").write_text(document(["table"]))
     compile_latex(tmp_path / "all.tex")
-    assert escape("é µs Δ -1") == r"\'{e} \ensuremath{\mu}s \ensuremath{\Delta} \ensuremath{-}1"
+    assert escape("é µs Δ -1") == r"\'e \ensuremath{\mu}s \ensuremath{\Delta} \ensuremath{-}1"
+    assert escape("ą中≮ [*]") == r"a{[}U+4E2D{]}{[}U+226E{]} {[}\ensuremath{\ast}{]}"
 
 
 def test_a_wide_grid_is_cut_into_parts_that_keep_every_cell_and_its_weight():
@@ -217,9 +219,9 @@ def test_the_page_puts_scores_before_times_and_each_under_its_heading(hostile):
 
 
 def test_the_page_names_the_machines_without_reading_episodes_again(paper, monkeypatch):
-    cpu, published = paper.summary["cpu"][0], published_scores(paper)
+    cpu = paper.summary["cpu"][0]
     monkeypatch.delattr(type(paper.archive), "episodes")
-    assert page(paper, published, {groups_of(paper)[0]: first_table(paper)}, [], [], []).count(f"cpu: {cpu}") == 1
+    assert page(paper, {groups_of(paper)[0]: first_table(paper)}, [], [], []).count(f"cpu: {cpu}") == 1
 
 
 def test_only_the_marks_that_appear_are_explained(paper):
@@ -263,13 +265,14 @@ def test_the_terminal_shows_the_main_table_in_80_columns(paper):
 
 
 def test_published_scores_need_the_papers_protocol(paper):
-    found = published_scores(paper)
+    found = pd.concat(map(published_scores, groups_of(paper)))
     assert found[["agent", "published", "published_half_width"]].to_numpy().tolist() == [
         ["OPPS", 42.29, 0.45],
         ["BAMCP", 31.71, 0.23],
     ]
-    paper.plan.cells[:] = [replace(cell, horizon=100) for cell in paper.plan.cells]
-    assert published_scores(Results(paper.archive)).empty
+    shorter = paper.plan.cells[0].protocol._replace(horizon=100)
+    paper.plan.cells[:] = [replace(cell, pool=replace(cell.pool, protocol=shorter)) for cell in paper.plan.cells]
+    assert all(published_scores(group).empty for group in groups_of(Results(paper.archive)))
 
 
 @pytest.mark.parametrize(
@@ -411,6 +414,30 @@ def test_total_reward_can_rank_where_the_score_would_say_otherwise(archive_of):
     assert np.sign(results.comparisons["difference"]).tolist() == [1, -1]
     assert results.summary["regret"].isna().all()
     assert verdict(groups_of(results)[1]).startswith("random earns the most total reward")
+
+
+NEW_MEASURE = """
+from pathlib import Path
+from brlbench.engine.measures import MEASURES, Measure
+
+MEASURES["misses"] = Measure(
+    "misses", "Misses", lambda run: 1.0 * (run.env.rewards == 0), about="unpaid steps", leads="misses least", sign=-1
+)
+import brlbench
+from brlbench.report.outputs import write_report
+
+results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, measure="misses", progress=False)
+write_report(results, Path())
+"""
+
+
+def test_a_new_measure_is_reported_like_the_others(tmp_path):
+    subprocess.run([sys.executable, "-c", NEW_MEASURE], cwd=tmp_path, check=True)
+    best = pd.read_csv(tmp_path / "summary.csv").sort_values("misses").iloc[0]
+    value, texts = estimate(best["misses"], best["misses_half_width"]), Page(tmp_path).texts
+    assert best["among_best"] and {"Misses", value} <= set(texts)
+    assert f"{best['agent']} misses least, {value}" in "".join(texts).replace("\xa0", " ")
+    assert len(list(tmp_path.glob("figures/*.png"))) == 2
 
 
 def test_an_undiscounted_run_is_never_said_to_be_discounted(archive_of):

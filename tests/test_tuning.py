@@ -12,7 +12,6 @@ from brlbench.engine.procedure import Tuning
 from brlbench.engine.setting import Setting
 from brlbench.protocol import Protocol
 from brlbench.report.caveats import caveats
-from brlbench.report.published import published_scores
 from brlbench.storage.records import SearchRecord
 from brlbench.tuning.search import Search
 from brlbench.tuning.space import space_of
@@ -113,7 +112,7 @@ def test_a_study_races_as_evaluate_does_and_reports_its_doubts(archive_of):
         score = brlbench.evaluate(EGreedy(epsilon=between(0.5, 1)), test="GC", episodes=60)
     assert any("at the edge" in str(warning.message) for warning in caught)
     assert results.agent(cell.id) == score.agent
-    assert "at the edge of its range (0.5 to 1)" in " ".join(caveats(results, published_scores(results)))
+    assert "at the edge of its range (0.5 to 1)" in " ".join(caveats(results))
     table = results.candidates(cell.id)
     assert table["behind"].iloc[-1] > table["behind_half_width"].iloc[-1] > 0
     plots.tuning(results, ax := Figure().subplots(), cell=cell.id)

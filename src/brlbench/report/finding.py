@@ -6,8 +6,8 @@ from collections.abc import Callable
 import pandas as pd
 
 from brlbench.engine.measures import SCORE, Measure
-from brlbench.report.brackets import ESTIMATE
-from brlbench.report.groups import Group, split
+from brlbench.report.data.brackets import ESTIMATE
+from brlbench.report.data.groups import Group, split
 from brlbench.report.text import estimate, listing
 from brlbench.stats.agreement import reach_the_highest
 
@@ -23,8 +23,8 @@ def finding(main: list[Group]) -> str:
     return " ".join(_across(groups) for groups in split(contests, lambda group: group.measure))
 
 
-def distance(main: list[Group]) -> str:
-    return " ".join(distances(main))
+def conclusion(main: list[Group]) -> str:
+    return " ".join([finding(main), *distances(main)])
 
 
 def distances(main: list[Group]) -> list[str]:
@@ -41,10 +41,8 @@ def _place(group: Group) -> str:
 
 def _nearest(group: Group) -> str:
     row = SCORE.best_first(_ranked(group)).iloc[0]
-    gap, how = (
-        estimate(row["gap"], row["gap_half_width"], row[SCORE.mean]),
-        "estimated" if group.gap_kind == ESTIMATE else group.gap_kind,
-    )
+    gap = estimate(row["gap"], row["gap_half_width"], row[SCORE.mean])
+    how = "estimated" if group.gap_kind == ESTIMATE else group.gap_kind
     if row["gap"] >= 0:
         return f"{row['agent']} is within {gap} of Bayes-optimal ({how})."
     if row["gap"] < -row["gap_half_width"]:
@@ -54,10 +52,8 @@ def _nearest(group: Group) -> str:
 
 def _across(groups: list[Group]) -> str:
     measure, by_tests = groups[0].measure, _most_often(groups, _best_by_tests)
-    discounted = (
-        "discounted " if measure == SCORE and all(group.first.protocol.discount < 1 for group in groups) else ""
-    )
-    opening = f"In {discounted}{measure.label.lower()}"
+    is_discounted = measure == SCORE and all(group.first.protocol.discount < 1 for group in groups)
+    opening = f"In {'discounted ' * is_discounted}{measure.label.lower()}"
     if long_runs := [group for group in groups if group.headline != measure]:
         by_intervals = _most_often(long_runs, _best_by_intervals)
         return f"In total reward, going by the intervals, {by_intervals}. {opening}, {by_tests}."
@@ -138,10 +134,7 @@ def _outclassed(groups: list[Group]) -> str:
     """A sentence on the families of agents that are beaten everywhere, if there are any."""
     families = pd.concat(map(_tested, groups)).groupby("type", sort=False)
     beaten = [str(kind) for kind, rows in families if rows["agent"].nunique() > 1 and not rows["among_best"].any()]
-    if not beaten:
-        return ""
-    kinds = " or ".join(filter(None, [", ".join(beaten[:-1]), beaten[-1]]))
-    return f" No {kinds} agent is among the best in any."
+    return f" No {listing(beaten, len(beaten), 'or')} agent is among the best in any." if beaten else ""
 
 
 def _few(rivals: list[str]) -> str:

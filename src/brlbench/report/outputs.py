@@ -7,11 +7,10 @@ from pathlib import Path
 from rich.console import Console
 
 from brlbench.report.caveats import caveats
-from brlbench.report.comparisons import GROUP
-from brlbench.report.finding import distance, finding
-from brlbench.report.groups import FileNames, Group, groups_of, main_groups, split
-from brlbench.report.published import published_scores
-from brlbench.report.results import Results
+from brlbench.report.data.comparisons import GROUP
+from brlbench.report.data.frames import Frames
+from brlbench.report.data.groups import FileNames, Group, groups_of, main_groups, split
+from brlbench.report.finding import conclusion
 from brlbench.report.tables.content import Table, score_table, search_table, seeds_table
 from brlbench.report.tables.formats import markdown, write_csv
 from brlbench.report.tables.latex import document, latex
@@ -22,41 +21,40 @@ from brlbench.report.tables.terminal import print_prose, print_table
 _MOST_PRINTED = 6
 
 
-def write_report(results: Results, folder: Path) -> None:
+def write_report(frames: Frames, folder: Path) -> None:
     """Write the CSV files, tables/, figures/ and report.html into an existing, empty folder."""
     # Matplotlib is slow to import, and printing tables does without it.
     from brlbench.report.figures.gallery import write_figures
     from brlbench.report.page import page
 
-    write_csv(results.summary, folder / "summary.csv")
-    write_csv(results.comparisons, folder / "comparisons.csv")
-    groups, published, names = groups_of(results), published_scores(results), FileNames()
-    tables = {group: score_table(group, published) for group in groups}
-    searches = _search_tables(results, groups, names)
-    named = {
-        names.new("scores", group.scope, group.first.test, group.first.prior): table for group, table in tables.items()
-    }
-    seeds = _seeds_tables(results, groups, names)
+    write_csv(frames.summary, folder / "summary.csv")
+    write_csv(frames.comparisons, folder / "comparisons.csv")
+    groups, names = groups_of(frames), FileNames()
+    tables = {group: score_table(group) for group in groups}
+    searches = _search_tables(frames, groups, names)
+    named = {names.new("scores", *group.names): table for group, table in tables.items()}
+    repeated = dict(list(frames.seeds.groupby(GROUP)))
+    seeds = {names.new("seeds", *g.names): seeds_table(g, repeated[g.key]) for g in groups if g.key in repeated}
     if seeds:
-        write_csv(results.seeds, folder / "seeds.csv")
-    if brackets := results.brackets:
-        write_csv(results.optimum, folder / "optimum.csv")
+        write_csv(frames.seeds, folder / "seeds.csv")
+    if brackets := frames.brackets:
+        write_csv(frames.optimum, folder / "optimum.csv")
     overview = {"overview": overview_table(main)} if len(main := main_groups(groups)) > 1 else {}
     _write_tables(overview | optimum_tables(brackets) | named | seeds | searches, folder / "tables")
     (folder / "figures").mkdir()
-    galleries = write_figures(results, groups, folder / "figures")
-    html = page(results, published, tables, list(seeds.values()), list(searches.values()), galleries)
+    galleries = write_figures(frames, groups, folder / "figures")
+    html = page(frames, tables, list(seeds.values()), list(searches.values()), galleries)
     (folder / "report.html").write_text(html, encoding="utf-8")
 
 
-def print_tables(results: Results, console: Console) -> None:
+def print_tables(frames: Frames, console: Console) -> None:
     """The main tables, then the finding, last so that it stays on the screen."""
-    groups, published = groups_of(results), published_scores(results)
+    groups = groups_of(frames)
     main = main_groups(groups)
-    tables = [score_table(group, published) for group in main[:_MOST_PRINTED]]
+    tables = [score_table(group) for group in main[:_MOST_PRINTED]]
     for table in tables:
         print_table(console, table)
-    if optimum := optimum_tables(results.brackets).get("optimum"):
+    if optimum := optimum_tables(frames.brackets).get("optimum"):
         print_table(console, optimum)
     console.print()
     if hidden := len(groups) - len(tables):
@@ -64,21 +62,12 @@ def print_tables(results: Results, console: Console) -> None:
     for note in dict.fromkeys(note for table in filter(None, [*tables, optimum]) for note in table.notes):
         print_prose(console, note, "dim")
     console.print()
-    print_prose(console, f"{finding(main)} {distance(main)}".strip(), "bold")
-    for caveat in caveats(results, published):
+    print_prose(console, conclusion(main), "bold")
+    for caveat in caveats(frames):
         print_prose(console, caveat)
 
 
-def _seeds_tables(results: Results, groups: list[Group], names: FileNames) -> dict[str, Table]:
-    rows = dict(list(results.seeds.groupby(GROUP)))
-    return {
-        names.new("seeds", group.scope, group.first.test, group.first.prior): seeds_table(group, rows[key])
-        for group in groups
-        if (key := (group.first.experiment, group.first.test, group.first.prior)) in rows
-    }
-
-
-def _search_tables(results: Results, groups: list[Group], names: FileNames) -> dict[str, Table]:
+def _search_tables(frames: Frames, groups: list[Group], names: FileNames) -> dict[str, Table]:
     """One for each prior of each experiment: a search does not depend on the test."""
     tables = {}
     versions = split(groups, lambda group: (group.first.experiment, group.first.prior_digest))
@@ -89,7 +78,7 @@ def _search_tables(results: Results, groups: list[Group], names: FileNames) -> d
             # One name, such as `accurate`, may stand for a different prior on each test.
             prior = group.first.prior
             place, title = ([group.scope, group.first.test], group.title) if uses[prior] > 1 else ([], f"Prior {prior}")
-            tables[names.new("search", *place, prior)] = search_table(results, cells, f"{title}: searches")
+            tables[names.new("search", *place, prior)] = search_table(frames, cells, f"{title}: searches")
     return tables
 
 

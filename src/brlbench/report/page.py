@@ -5,13 +5,12 @@ from importlib.resources import files
 from pathlib import Path
 
 import jinja2
-import pandas as pd
 
 from brlbench.report import finding
 from brlbench.report.caveats import caveats, unrepeatable_agents
+from brlbench.report.data.frames import Frames
+from brlbench.report.data.groups import Group, main_groups
 from brlbench.report.figures.gallery import OPENING, Gallery
-from brlbench.report.groups import Group, main_groups
-from brlbench.report.results import Results
 from brlbench.report.tables.content import AGENT, CANDIDATE, CHOSEN, METHOD, TEST, TEXT_COLUMNS, TIMES, Table
 from brlbench.report.tables.optimum import optimum_tables
 from brlbench.report.tables.overview import overview_table
@@ -19,12 +18,7 @@ from brlbench.report.text import with_code
 
 
 def page(
-    results: Results,
-    published: pd.DataFrame,
-    tables: dict[Group, Table],
-    seeds: list[Table],
-    searches: list[Table],
-    galleries: list[Gallery],
+    frames: Frames, tables: dict[Group, Table], seeds: list[Table], searches: list[Table], galleries: list[Gallery]
 ) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -34,22 +28,22 @@ def page(
     main = main_groups(list(tables))
     sections = {group: (finding.verdict(group), table) for group, table in tables.items()}
     return template.render(
-        plan=results.plan,
-        archive=results.archive.attributes,
-        episodes=(results.summary["episodes"] * results.summary["repeats"]).sum(),
+        plan=frames.plan,
+        archive=frames.archive.attributes,
+        episodes=(frames.summary["episodes"] * frames.summary["repeats"]).sum(),
         finding=finding.finding(main),
         distances=finding.distances(main),
-        optimum=list(optimum_tables(results.brackets).values()),
+        optimum=list(optimum_tables(frames.brackets).values()),
         opening=[gallery for gallery in galleries if gallery.heading == OPENING],
-        caveats=caveats(results, published),
-        unrepeatable=unrepeatable_agents(results),
+        caveats=caveats(frames),
+        unrepeatable=unrepeatable_agents(frames),
         overview=overview_table(main) if len(main) > 1 else None,
         main=[sections.pop(group) for group in main],
         others=list(sections.values()),
         seeds=seeds,
         searches=searches,
         galleries=[gallery for gallery in galleries if gallery.heading != OPENING],
-        machines=results.machines,
+        machines=frames.summarised.machines,
         text_columns=TEXT_COLUMNS,
         row_names={AGENT, TEST},
         name_columns={AGENT, CANDIDATE, CHOSEN, METHOD},

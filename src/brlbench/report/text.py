@@ -33,11 +33,11 @@ def estimate(mean: float, half_width: float = math.nan, beside: float = 0) -> st
     return centre if math.isnan(half_width) else f"{centre} ± {half_width:,.{decimals}f}"
 
 
-def listing(names: Sequence[str], most: int = 3) -> str:
+def listing(names: Sequence[str], most: int = 3, conjunction: str = "and") -> str:
     """As in "a, b and c", or "a, b and 5 others"."""
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} others"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def with_code(text: str, prose: Callable[[str], str], code: Callable[[str], str]) -> str:

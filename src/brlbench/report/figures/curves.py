@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from brlbench.report.data.groups import Group
 from brlbench.report.figures.style import FAINT, INK, SMALL, Looks, agent_keys, tidy, time_axis
-from brlbench.report.groups import Group
 from brlbench.stats.intervals import pool_stretches
 
 MOST_CURVES = 12
@@ -31,9 +31,13 @@ PANELS = {
 REGRET_PANEL = Panel("cumulative_regret", "Cumulative regret")
 
 
-def draw_curves(ax: Axes, group: Group, curves: pd.DataFrame, looks: Looks, panel: Panel) -> list[Line2D]:
+def curves_of(group: Group) -> pd.DataFrame:
+    return group.frames.curves[group.frames.curves["cell"].isin(group.rows["cell"])]
+
+
+def draw_curves(ax: Axes, group: Group, looks: Looks, panel: Panel) -> list[Line2D]:
     """Means with their intervals; of many agents, only the best stand out. Gives the legend's handles."""
-    curves = curves[curves["cell"].isin(group.rows["cell"])]
+    curves = curves_of(group)
     shown = curves[curves["measure"] == panel.measure].dropna(subset="mean").assign(x=lambda rows: rows["step"])
     if panel.against_time:
         seconds = curves[curves["measure"] == "agent_seconds"][["cell", "step", "mean"]]

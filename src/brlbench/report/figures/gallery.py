@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,14 +14,14 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
 from brlbench.engine.measures import REGRET
+from brlbench.report.data.frames import Frames
+from brlbench.report.data.groups import FileNames, Group, main_groups, scope_of, setting_of, split
 from brlbench.report.figures import optimum
-from brlbench.report.figures.curves import PANELS, REGRET_PANEL, draw_curves
+from brlbench.report.figures.curves import PANELS, REGRET_PANEL, curves_of, draw_curves
 from brlbench.report.figures.scores import MOST_AGENTS, PriorCostMaps, agents_shown, draw_scores
 from brlbench.report.figures.style import SMALL, label, looks_of
 from brlbench.report.figures.times import MOST_NAMED, draw_budget_map, draw_front
 from brlbench.report.figures.tuning import draw_tuning, tuned_parameters
-from brlbench.report.groups import FileNames, Group, main_groups, scope_of, setting_of, split
-from brlbench.report.results import Results
 from brlbench.study.cells import Cell
 from brlbench.study.costs import searches
 
@@ -44,9 +45,9 @@ class Gallery(NamedTuple):
     left_out: int
 
 
-def write_figures(results: Results, groups: list[Group], folder: Path) -> list[Gallery]:
+def write_figures(frames: Frames, groups: list[Group], folder: Path) -> list[Gallery]:
     groups = [group for group in groups if len(group.finished)]
-    main, painter = main_groups(groups), _Painter(results, folder)
+    main, painter = main_groups(groups), _Painter(frames, folder)
     with_curves = [group for group in sorted(groups, key=lambda group: group not in main) if group.first.scoring.curves]
     tests = split(groups, lambda group: (group.first.experiment, group.first.test))
     experiments = split(groups, lambda group: group.first.experiment)
@@ -72,7 +73,7 @@ def write_figures(results: Results, groups: list[Group], folder: Path) -> list[G
             "What has been lost so far against an agent that knows the MDP. A curve that flattens has stopped "
             "losing. Bands are 95% intervals.",
             painter.regret,
-            [group for group in with_curves if group.has_regret],
+            [group for group in with_curves if group.has(REGRET)],
         ),
         _gallery(
             "Learning curves",
@@ -109,7 +110,7 @@ def write_figures(results: Results, groups: list[Group], folder: Path) -> list[G
             "Each candidate's mean on the prior, against each tuned parameter, with 95% intervals. Those dropped "
             "early had few pulls, and are paler. Where several parameters are tuned, the others vary too.",
             painter.tuning,
-            [cell for cell in searches(results.plan.cells) if tuned_parameters(results, cell)],
+            [cell for cell in searches(frames.plan.cells) if tuned_parameters(frames, cell)],
         ),
     ]
     return [gallery for gallery in galleries if gallery.pictures]
@@ -124,48 +125,39 @@ def _gallery(heading: str, caption: str, paint: Callable[..., Picture], subjects
 
 
 class _Painter:
-    def __init__(self, results: Results, folder: Path) -> None:
-        self._results, self._folder = results, folder
-        self._looks, self._names = looks_of(results.summary), FileNames()
+    def __init__(self, frames: Frames, folder: Path) -> None:
+        self._frames, self._folder = frames, folder
+        self._looks, self._names = looks_of(frames.summary), FileNames()
 
     def scales(self, groups: list[Group]) -> Picture:
         heights = [0.35 + 0.17 * len(optimum.best_rows(group)) for group in groups]
-        figure, brackets, keys = _figure(0.4 + sum(heights) + 0.4 * len(groups)), self._results.brackets, []
+        figure, keys = _figure(0.4 + sum(heights) + 0.4 * len(groups)), []
         axes = figure.subplots(len(groups), squeeze=False, height_ratios=heights).flat
         for ax, group in zip(axes, groups, strict=True):
-            keys += optimum.draw_scale(ax, group, brackets[group.first.experiment, group.first.test], self._looks)
+            keys += optimum.draw_scale(ax, group, self._looks)
             ax.set_title(label(group.title + _of(optimum.MOST_AGENTS, len(group.finished)), 80), size=SMALL + 1)
         return self._save(figure, "From random play to Bayes-optimal", keys, "optimum")
 
     def losses(self, group: Group) -> Picture:
-        several_states = self._results.plan.distributions[group.first.pool.test_digest].states > 1
+        several_states = self._frames.plan.distributions[group.first.pool.test_digest].states > 1
         panels = [optimum.draw_loss_by_step, *[optimum.draw_loss_by_state] * several_states]
-        figure = _figure(3.1)
-        for ax, draw in zip(figure.subplots(1, len(panels), squeeze=False).flat, panels, strict=True):
-            keys = draw(ax, group, self._results.losses, self._looks)
-        title = f"{group.title}: loss against the learned value{_of(optimum.MOST_AGENTS, len(group.finished))}"
-        return self._save(figure, title, keys, "loss", group.scope, group.first.test, group.first.prior)
+        remark = f": loss against the learned value{_of(optimum.MOST_AGENTS, len(group.finished))}"
+        return self._panels("loss", group, panels, 3.1, remark)
 
     def curves(self, group: Group) -> Picture:
-        curves = self._results.curves
-        measured = set(curves["measure"][curves["cell"].isin(group.rows["cell"]) & curves["mean"].notna()])
+        measured = set(curves_of(group).dropna(subset="mean")["measure"])
         panels = [panel for panel in PANELS.values() if panel.measure in measured] or [PANELS["reward"]]
-        rows = 2 if len(panels) == 4 else 1
-        figure = _figure(0.6 + 2.5 * rows)
-        for ax, panel in zip(figure.subplots(rows, len(panels) // rows, squeeze=False).flat, panels, strict=True):
-            keys = draw_curves(ax, group, curves, self._looks, panel)
-        return self._save(figure, group.title, keys, "curves", group.scope, group.first.test, group.first.prior)
+        rows, draws = 2 if len(panels) == 4 else 1, [partial(draw_curves, panel=panel) for panel in panels]
+        return self._panels("curves", group, draws, 0.6 + 2.5 * rows, rows=rows)
 
     def regret(self, group: Group) -> Picture:
-        figure = _figure(3.8)
-        keys = draw_curves(figure.subplots(), group, self._results.curves, self._looks, REGRET_PANEL)
-        return self._save(figure, group.title, keys, "regret", group.scope, group.first.test, group.first.prior)
+        return self._panels("regret", group, [partial(draw_curves, panel=REGRET_PANEL)], 3.8)
 
     def scores(self, groups: list[Group]) -> Picture:
         first, agents = groups[0], agents_shown(groups)
         lines = 1 + max(label(agent, 52).count("\n") for agent in agents)
         figure = _figure(1.1 + min(30, len(agents) * max(0.04 + 0.14 * lines, 0.09 * len(groups))))
-        measures = list(dict.fromkeys([first.headline, first.measure, *[REGRET] * first.has_regret]))
+        measures = list(dict.fromkeys([first.headline, first.measure, *[REGRET] * first.has(REGRET)]))
         keys = []
         for ax, measure in zip(figure.subplots(1, len(measures), squeeze=False).flat, measures, strict=True):
             keys += draw_scores(ax, groups, self._looks, measure)
@@ -175,15 +167,11 @@ class _Painter:
         return self._save(figure, title, keys, "scores", first.scope, first.first.test)
 
     def time(self, group: Group) -> Picture:
-        # With no offline step, the map would only repeat the front.
-        figure, panels = _figure(3.5), 3 if group.finished["offline_seconds"].any() else 1
-        online, *others = figure.subplots(1, panels, squeeze=False).flat
-        keys = draw_front(online, group, self._looks, group.headline, "online")
-        if others:
-            keys += draw_front(others[0], group, self._looks, group.headline, "offline")
-            keys += draw_budget_map(others[1], group, self._looks, group.headline)
-        title = group.title + (" (named: the best for some budget)" if len(group.finished) > MOST_NAMED else "")
-        return self._save(figure, title, keys, "time", group.scope, group.first.test, group.first.prior)
+        panels = [partial(draw_front, phase="online")]
+        if group.finished["offline_seconds"].any():  # without, the map would only repeat the front
+            panels += [partial(draw_front, phase="offline"), partial(draw_budget_map)]
+        remark = " (named: the best for some budget)" if len(group.finished) > MOST_NAMED else ""
+        return self._panels("time", group, [partial(draw, measure=group.headline) for draw in panels], 3.5, remark)
 
     def priors(self, groups: list[Group]) -> Picture:
         first, agents = groups[0], agents_shown(groups, _MOST_HEAT_MAPS)
@@ -198,20 +186,26 @@ class _Painter:
                 ax.set(yticks=[], ylabel="")
             if place + columns < len(agents):
                 ax.set_xlabel("")
-        scope = first.first.experiment if self._results.summary["experiment"].nunique() > 1 else ""
+        scope = first.first.experiment if self._frames.summary["experiment"].nunique() > 1 else ""
         title = f"{first.headline.label} by prior and test{_of(len(agents), len(first.finished))}"
         return self._save(figure, f"{scope}: {title}" if scope else title, [], "priors", scope)
 
     def tuning(self, cell: Cell) -> Picture:
-        names = tuned_parameters(self._results, cell)
+        names = tuned_parameters(self._frames, cell)
         columns = min(len(names), 3)
         rows = math.ceil(len(names) / columns)
         figure = _figure(0.6 + 2.6 * rows)
         for place, name in enumerate(names, 1):
-            keys = draw_tuning(figure.add_subplot(rows, columns, place), self._results, cell, name)
-        scope = scope_of(self._results, cell)
-        title = f"{cell.agent_and_seed}: {setting_of(self._results, cell)}"
+            keys = draw_tuning(figure.add_subplot(rows, columns, place), self._frames, cell, name)
+        scope = scope_of(self._frames, cell)
+        title = f"{cell.agent_and_seed}: {setting_of(self._frames, cell)}"
         return self._save(figure, title, keys, "tuning", scope, cell.test, cell.prior, cell.agent)
+
+    def _panels(self, kind: str, group: Group, draws: list, height: float, remark: str = "", rows: int = 1) -> Picture:
+        figure = _figure(height)
+        axes = figure.subplots(rows, len(draws) // rows, squeeze=False).flat
+        keys = [key for ax, draw in zip(axes, draws, strict=True) for key in draw(ax, group, self._looks)]
+        return self._save(figure, group.title + remark, keys, kind, *group.names)
 
     def _save(self, figure: Figure, title: str, keys: list[Line2D], kind: str, *names: str) -> Picture:
         figure.suptitle(label(title, 80), fontsize=SMALL + 3)

@@ -7,9 +7,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from brlbench.engine.measures import SCORE
-from brlbench.report.brackets import ESTIMATE, EXACT, FLOOR, PROVEN, Bracket
+from brlbench.report.data.brackets import ESTIMATE, EXACT, FLOOR, PROVEN
+from brlbench.report.data.groups import Group
 from brlbench.report.figures.style import FAINT, INK, SMALL, Looks, agent_keys, label, tidy
-from brlbench.report.groups import Group
 from brlbench.report.text import estimate
 
 MOST_AGENTS = 8
@@ -27,8 +27,9 @@ def best_rows(group: Group) -> pd.DataFrame:
     return SCORE.best_first(group.finished).head(MOST_AGENTS)
 
 
-def draw_scale(ax: Axes, group: Group, bracket: Bracket, looks: Looks) -> list[Line2D]:
+def draw_scale(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
     """A row an agent, from random play to the tightest ceiling, with its gap at the right."""
+    bracket = group.frames.brackets[group.first.experiment, group.first.test]
     rows, ceiling, random = best_rows(group), bracket.ceiling, bracket.random.mean
     assert ceiling
     y, colours = np.arange(len(rows)), [looks[agent].colour for agent in rows["agent"]]
@@ -57,9 +58,9 @@ def draw_scale(ax: Axes, group: Group, bracket: Bracket, looks: Looks) -> list[L
     return keys
 
 
-def draw_loss_by_step(ax: Axes, group: Group, losses: pd.DataFrame, looks: Looks) -> list[Line2D]:
+def draw_loss_by_step(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
     agents = list(best_rows(group)["agent"])
-    for agent, curve in _of(group, losses, "step").groupby("agent", sort=False):
+    for agent, curve in _losses(group, "step").groupby("agent", sort=False):
         look, (x, mean, width) = looks[str(agent)], (np.append(0, curve[name]) for name in ("at", "mean", "half_width"))
         ax.plot(x, mean, color=look.colour, ls=look.dashes, lw=1.3, marker=look.marker, ms=3, markevery=(4, 4))
         ax.fill_between(x, mean - width, mean + width, color=look.colour, alpha=0.15, lw=0)
@@ -68,8 +69,8 @@ def draw_loss_by_step(ax: Axes, group: Group, losses: pd.DataFrame, looks: Looks
     return agent_keys(agents, looks, lines=True)
 
 
-def draw_loss_by_state(ax: Axes, group: Group, losses: pd.DataFrame, looks: Looks) -> list[Line2D]:
-    rows = _of(group, losses, "state")
+def draw_loss_by_state(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
+    rows = _losses(group, "state")
     worst = rows.groupby("at")["mean"].max()
     states, agents = sorted(worst.nlargest(_MOST_STATES).index), list(best_rows(group)["agent"])
     for place, agent in enumerate(agents):
@@ -81,5 +82,6 @@ def draw_loss_by_state(ax: Axes, group: Group, losses: pd.DataFrame, looks: Look
     return agent_keys(agents, looks, lines=True)
 
 
-def _of(group: Group, losses: pd.DataFrame, by: str) -> pd.DataFrame:
+def _losses(group: Group, by: str) -> pd.DataFrame:
+    losses = group.frames.losses
     return losses[losses["cell"].isin(best_rows(group)["cell"]) & (losses["by"] == by)]

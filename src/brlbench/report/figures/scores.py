@@ -9,9 +9,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from brlbench.engine.measures import SCORE, Measure
+from brlbench.report.data.groups import Group
 from brlbench.report.figures.style import INK, MARKERS, SMALL, Looks, label, mark_known_mdp, tidy
-from brlbench.report.groups import Group
-from brlbench.report.prior_costs import prior_costs
 from brlbench.report.text import estimate
 
 MOST_AGENTS = 120
@@ -47,17 +46,24 @@ def draw_scores(ax: Axes, groups: list[Group], looks: Looks, measure: Measure) -
     ax.tick_params(axis="y", length=0)
     tidy(ax, x=measure.label)
     if measure == SCORE:
-        keys.append(
-            mark_known_mdp(ax, "x", max(groups, key=lambda group: group.rows["episodes"].max()).known_mdp_score)
-        )
+        fullest = max(groups, key=lambda group: group.rows["episodes"].max())
+        keys.append(mark_known_mdp(ax, "x", fullest.known_mdp_score))
     return keys
 
 
 class PriorCostMaps:
-    """Heat maps for the agents of one experiment, on one scale."""
+    """Heat maps for the agents of one experiment, on one scale.
+
+    A cell's change is from the same agent and test with the accurate prior or, for want of one, with its best.
+    """
 
     def __init__(self, groups: list[Group], measure: Measure) -> None:
-        self._rows = rows = prior_costs(groups, measure)
+        rows = pd.concat([group.rows.assign(accurate=group.accurate) for group in groups])
+        rows["value"] = rows[measure.mean]
+        ranked = measure.best_first(rows.dropna(subset="value")).sort_values("accurate", ascending=False, kind="stable")
+        rows["is_reference"] = rows.index.isin(ranked.drop_duplicates(["agent", "test"]).index)
+        rows["change"] = rows["value"] - ranked.groupby(["agent", "test"])["value"].transform("first")
+        self._rows = rows
         self._colours = "RdBu" if measure.sign > 0 else "RdBu_r"
         self._limit = self._rows["change"].abs().max() or 1
         self.tests, self.priors = list(rows["test"].unique()), list(rows["prior"].unique())

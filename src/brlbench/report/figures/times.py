@@ -9,9 +9,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from brlbench.engine.measures import SCORE, Measure
+from brlbench.report.data.groups import Group
+from brlbench.report.data.summary import seconds_alone
 from brlbench.report.figures.style import INK, Direction, Looks, agent_keys, mark_known_mdp, tidy, time_axis
-from brlbench.report.groups import Group
-from brlbench.report.summary import seconds_alone
 from brlbench.stats.pareto import undominated
 
 Phase = Literal["online", "offline"]
@@ -73,13 +73,12 @@ class _Clock:
 
     def __init__(self, group: Group, phase: Phase) -> None:
         rows, budgets = group.finished, group.first.scoring.budgets
-        seconds = (rows["offline_seconds"] if phase == "offline" else seconds_alone(rows)).to_numpy()
-        limit, uses = (
-            (budgets["offline"], 1)
-            if phase == "offline"
-            else (budgets["online_per_decision"], group.first.protocol.horizon)
-        )
-        self._budget = [limit * uses] if limit else []
+        if phase == "offline":
+            seconds, limit = rows["offline_seconds"].to_numpy(), budgets["offline"]
+        else:
+            seconds = seconds_alone(rows).to_numpy()
+            limit = (budgets["online_per_decision"] or 0) * group.first.protocol.horizon
+        self._budget = [limit] if limit else []
         known = [*seconds[seconds > 0], *self._budget] or [1]
         self.none_at = None if seconds.all() else min(known) / 30
         self.times = np.maximum(seconds, self.none_at or 0)

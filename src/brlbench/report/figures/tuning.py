@@ -7,8 +7,8 @@ from matplotlib.lines import Line2D
 
 from brlbench.contract.agent import is_tuned
 from brlbench.engine.measures import MEASURES
+from brlbench.report.data.frames import Frames
 from brlbench.report.figures.style import INK, label, tidy
-from brlbench.report.results import Results
 from brlbench.study.cells import Cell
 from brlbench.tuning.doubts import ranges_in
 
@@ -16,16 +16,16 @@ _PICK = "#d55e00"
 _MOST_TICKS = 8
 
 
-def tuned_parameters(results: Results, cell: Cell) -> list[str]:
+def tuned_parameters(frames: Frames, cell: Cell) -> list[str]:
     """Those that tell the candidates of a finished search apart."""
-    if not (search := results.archive.search(cell)) or len(search.candidates) < 2:
+    if not (search := frames.archive.search(cell)) or len(search.candidates) < 2:
         return []
     return [name for name in search.chosen if is_tuned(cell.spec.parameters.get(name))]
 
 
-def draw_tuning(ax: Axes, results: Results, cell: Cell, name: str) -> list[Line2D]:
+def draw_tuning(ax: Axes, frames: Frames, cell: Cell, name: str) -> list[Line2D]:
     """Gives the legend's handles."""
-    search, measure = results.archive.search(cell), MEASURES[cell.scoring.measure]
+    search, measure = frames.archive.search(cell), MEASURES[cell.scoring.measure]
     assert search
     tally, values = search.tally, [candidate[name] for candidate in search.candidates]
     if not (numeric := all(type(value) in (int, float) for value in values)):

@@ -9,20 +9,22 @@ import numpy as np
 import pandas as pd
 
 from brlbench.engine.measures import MEASURES, PLAIN_SCORE, REGRET, SCORE, TOTAL_REWARD, Measure
-from brlbench.report.brackets import ESTIMATE, EXACT, PROVEN
-from brlbench.report.groups import Group
-from brlbench.report.results import Results
-from brlbench.report.summary import seconds_alone
+from brlbench.report.caveats import doubts_about
+from brlbench.report.data.brackets import ESTIMATE, EXACT, PROVEN
+from brlbench.report.data.frames import Frames
+from brlbench.report.data.groups import Group
+from brlbench.report.data.published import published_scores
+from brlbench.report.data.summary import seconds_alone
 from brlbench.report.text import MISSING, duration, estimate
 from brlbench.study.cells import Cell
-from brlbench.tuning.doubts import RUNNERS_UP, describe, doubts
+from brlbench.tuning.doubts import RUNNERS_UP, describe
 
 MARKS, AGENT, EPISODES, CHOSEN, CANDIDATE = "", "Agent", "Episodes", "Search chose", "Candidate"
 TEST, METHOD = "Test", "Method"
 TIMES = OFFLINE, ONLINE, DECISION = "Offline", "Online", "Decision"
 TEXT_COLUMNS = {MARKS, AGENT, CHOSEN, CANDIDATE, TEST, METHOD, "Agrees"}  # the others hold numbers
 _WIDEST_GRID, _HEADING_WIDTH = 125, 16  # characters
-_MEANINGS = {
+MEANINGS = {
     "*": "Not significantly worse in {measure} than the best (paired t-tests, Holm-corrected, 5%).",
     "†": "Over a time budget, so left out of the ranking.",
     "‡": "Incomplete: not all of its episodes have run.",
@@ -88,10 +90,10 @@ def heading_lines(heading: str) -> list[str]:
     return textwrap.wrap(heading, max(_HEADING_WIDTH, len(heading) // 3), break_long_words=False) or [""]
 
 
-def score_table(group: Group, published: pd.DataFrame) -> Table:
+def score_table(group: Group) -> Table:
     """Best first, then those over budget, then agents that only have a published figure."""
     rows = group.headline.best_first(group.rows).sort_values("within_budget", ascending=False, kind="stable")
-    marks, theirs = _marks(rows), published[published["group"] == group.first.id]
+    marks, theirs = _marks(rows), published_scores(group)
     measures = _measures_shown(group, theirs)
     columns = {
         MARKS: ["".join(marks.columns[applies]) for applies in marks.to_numpy()],
@@ -99,7 +101,7 @@ def score_table(group: Group, published: pd.DataFrame) -> Table:
         OFFLINE: [duration(seconds) if seconds else MISSING for seconds in rows["offline_seconds"]],
         ONLINE: _durations(rows["online_seconds"]),
     }
-    notes = [f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if marks[mark].any()]
+    notes = [f"{mark} {meaning}" for mark, meaning in MEANINGS.items() if marks[mark].any()]
     notes += [f"{measure.label}: {measure.about}." for measure in measures]
     notes += [_ONLINE_NOTE] if group.headline == group.measure else [_ORDER_NOTE, _ONLINE_NOTE]
     if group.first.scoring.budgets["online_per_decision"]:
@@ -132,7 +134,7 @@ def score_table(group: Group, published: pd.DataFrame) -> Table:
 
 def _measures_shown(group: Group, published: pd.DataFrame) -> list[Measure]:
     measures = [group.headline, group.measure, SCORE, PLAIN_SCORE, *(MEASURES[name] for name in published["measure"])]
-    measures += [TOTAL_REWARD] * bool(group.first.scoring.curves) + [REGRET] * group.has_regret
+    measures += [TOTAL_REWARD] * bool(group.first.scoring.curves) + [REGRET] * group.has(REGRET)
     if group.first.protocol.discount == 1 and TOTAL_REWARD in measures:  # the same numbers
         measures.remove(PLAIN_SCORE)
     return list(dict.fromkeys(measures))
@@ -179,36 +181,25 @@ def seeds_table(group: Group, seeds: pd.DataFrame) -> Table:
     return Table(f"{group.title}: each seed", about, columns, [False] * len(seeds))
 
 
-def search_table(results: Results, cells: list[Cell], title: str) -> Table:
+def search_table(frames: Frames, cells: list[Cell], title: str) -> Table:
     """The winner and runners-up of each cell's offline search."""
-    rows = []
+    rows, notes = [], [_PULLS_NOTE]
+    if any(cell.offline.tuning and cell.offline.tuning["search"] == "race" for cell in cells):
+        notes.append(_RACE_NOTE)
     for cell in cells:
-        candidates = results.candidates(cell.id)
+        candidates = frames.candidates(cell.id)
+        notes += [f"The search for {cell.agent_and_seed} {doubt}." for doubt in doubts_about(frames, cell)]
         for rank, candidate in enumerate(candidates.head(1 + RUNNERS_UP).to_dict("records"), 1):
             pulls = candidate.pop("pulls")
             mean = estimate(candidate.pop("mean"), candidate.pop("half_width"))
             behind = estimate(candidate.pop("behind"), candidate.pop("behind_half_width"))
             name, place = cell.agent_and_seed if rank == 1 else "", f"{rank} of {len(candidates):,}"
             rows.append((name, place, describe(candidate), mean, behind, f"{pulls:,}"))
-    doubted = [
-        f"The search for {cell.agent_and_seed} {doubt}."
-        for cell in cells
-        if (search := results.archive.search(cell))
-        for doubt in doubts(cell.spec.parameters, search.candidates, search.tally)
-    ]
     measured = "return" if cells[0].scoring.measure == "score" else MEASURES[cells[0].scoring.measure].label.lower()
     names = [AGENT, "Rank", CANDIDATE, f"Mean {measured}", "Behind the pick", "Pulls"]
-    return Table(
-        title,
-        "The winner of each search and its runners-up. Those dropped early rank lower, whatever their mean.",
-        dict(zip(names, map(list, zip(*rows, strict=True)), strict=True)),
-        [bool(agent) for agent, *_ in rows],
-        [
-            _PULLS_NOTE,
-            *[_RACE_NOTE] * any(cell.offline.tuning and cell.offline.tuning["search"] == "race" for cell in cells),
-            *doubted,
-        ],
-    )
+    about = "The winner of each search and its runners-up. Those dropped early rank lower, whatever their mean."
+    columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+    return Table(title, about, columns, list(map(bool, columns[AGENT])), notes)
 
 
 def _marks(rows: pd.DataFrame) -> pd.DataFrame:
@@ -221,7 +212,7 @@ def _marks(rows: pd.DataFrame) -> pd.DataFrame:
         ~rows["compiled"],
         ~rows["cpu"].isin(["", *usual_cpu]),
     ]
-    return pd.DataFrame(dict(zip(_MEANINGS, applies, strict=True)))
+    return pd.DataFrame(dict(zip(MEANINGS, applies, strict=True)))
 
 
 def _durations(seconds: pd.Series) -> list[str]:

@@ -4,36 +4,23 @@ import re
 import textwrap
 import unicodedata
 
+from pylatexenc import latexencode
+
 from brlbench.report.tables.content import TEXT_COLUMNS, Table, heading_lines
 from brlbench.report.text import one_line, with_code
 
 _LINES_ON_A_PAGE = 36
 _LONGEST_LINE = 70  # characters; a wider cell would shrink its whole table
 _MOST_LINES = 4  # of a cell
-_GREEK = (
-    r"\alpha \beta \gamma \delta \varepsilon \zeta \eta \theta \iota \kappa \lambda \mu \nu \xi o \pi \rho "
-    r"\varsigma \sigma \tau \upsilon \varphi \chi \psi \omega A B \Gamma \Delta E Z H \Theta I K \Lambda M N "
-    r"\Xi O \Pi P \Sigma T \Upsilon \Phi X \Psi \Omega"
-)
-_MATHS = r"\pm \times - \cdot \leq \geq \neq \approx \infty \surd \to \dagger \ddagger \ast < > | \sim \backslash"
-_LETTERS = r"\ss \ae \AE \oe \OE \o \O \l \L \i \S \P \textasciicircum"
-
-
-def _spelt(characters: str, commands: str, form: str) -> dict[str, str]:
-    return {c: form % command for c, command in zip(characters, commands.split(), strict=True)}
-
-
-_SYMBOLS = (
-    {character: f"\\{character}" for character in "#$%&_{}"}
-    | {"[": "{[}", "]": "{]}", '"': "''", "`": "{`}", "–": "--", "—": "---", "‘": "{`}", "’": "'"}
-    | {"“": "``", "”": "''"}
-    | _spelt("αβγδεζηθικλμνξοπρςστυφχψωΑΒΓΔΕΖΗΘΙΚΛΜΝΞΟΠΡΣΤΥΦΧΨΩ", _GREEK, r"\ensuremath{%s}")
-    | _spelt("±×−·≤≥≠≈∞√→†‡*<>|~\\", _MATHS, r"\ensuremath{%s}")
-    | _spelt("ßæÆœŒøØłŁı§¶^", _LETTERS, "%s{}")
-)
-_ACCENTS = dict(
-    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
-)
+# pylatexenc spells many more, but with packages or font encodings that a paper may lack.
+_NEEDS_NO_PACKAGE = re.compile("(?![«»ÐðÞþĐđŊŋŉĄąĘęĮįŲų])[ -ſΑ-ω–—‘’“”…−≤≥≠≈∞√→]")
+_KNOWN = latexencode.get_builtin_uni2latex_dict()
+_SPELLINGS = {code: spelling for code, spelling in _KNOWN.items() if _NEEDS_NO_PACKAGE.match(chr(code))}
+# Bare, these would be an option of \\, part of a ligature or another glyph.
+_SPELLINGS |= str.maketrans({"[": "{[}", "]": "{]}", "`": "{`}", "-": "-{}"})
+_SPELLINGS |= str.maketrans({"*": r"\ensuremath{\ast}", "|": r"\ensuremath{|}"})
+# Common in our tables, and as text they would be bitmaps wherever cm-super is not installed.
+_SPELLINGS |= str.maketrans({"µ": r"\ensuremath{\mu}", "†": r"\ensuremath{\dagger}", "‡": r"\ensuremath{\ddagger}"})
 
 
 def latex(table: Table) -> str:
@@ -53,11 +40,6 @@ def document(names: list[str]) -> str:
 
 
 def _float(table: Table, shown: slice, continued: bool) -> str:
-    page = list(enumerate(table.rows))[shown]
-
-    def bold(row: int) -> list[bool]:
-        return [table.bold[row] or (row, column) in table.bold_cells for column in range(len(table.columns))]
-
     lines = [
         r"\begin{table}[htbp]",
         r"\centering\small",
@@ -68,7 +50,7 @@ def _float(table: Table, shown: slice, continued: bool) -> str:
         r"\toprule",
         " & ".join(map(_heading, table.columns)) + r" \\",
         r"\midrule",
-        *(_row(cells, bold(row)) for row, cells in page),
+        *(_row(table, row, cells) for row, cells in list(enumerate(table.rows))[shown]),
         r"\bottomrule",
         r"\end{tabular}}",
         r"\par\smallskip",
@@ -78,12 +60,12 @@ def _float(table: Table, shown: slice, continued: bool) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _row(cells: tuple[str, ...], bold: list[bool]) -> str:
-    texts = [_stacked(_lines(cell), "t", "l") for cell in cells]
-    return (
-        " & ".join(rf"\textbf{{{text}}}" if on and text else text for text, on in zip(texts, bold, strict=True))
-        + r" \\"
-    )
+def _row(table: Table, row: int, cells: tuple[str, ...]) -> str:
+    texts = []
+    for column, cell in enumerate(cells):
+        text, is_bold = _stacked(_lines(cell), "t", "l"), table.bold[row] or (row, column) in table.bold_cells
+        texts.append(rf"\textbf{{{text}}}" if is_bold and text else text)
+    return " & ".join(texts) + r" \\"
 
 
 def _side(column: str) -> str:
@@ -108,15 +90,16 @@ def _prose(text: str) -> str:
 
 
 def escape(text: str) -> str:
-    text = re.sub(r"(?<![\w-])-(?=\d)", "−", unicodedata.normalize("NFC", one_line(text)))
-    return "".join("-{}" if character == "-" else _character(character) for character in text)
+    rule = latexencode.UnicodeToLatexConversionRule(latexencode.RULE_DICT, _SPELLINGS)
+    encoder = latexencode.UnicodeToLatexEncoder(
+        conversion_rules=[rule], unknown_char_policy=_stand_in, unknown_char_warning=False
+    )
+    return encoder.unicode_to_latex(re.sub(r"(?<![\w-])-(?=\d)", "−", one_line(text)))
 
 
-def _character(character: str) -> str:
-    if character in _SYMBOLS or character.isascii():
-        return _SYMBOLS.get(character, character)
-    if (parts := unicodedata.normalize("NFKD", character)) == character:
-        return f"{{[}}U+{ord(character):04X}{{]}}"
-    base = "".join(_character(part) for part in parts if not unicodedata.combining(part))
-    accents = [_ACCENTS[part] for part in parts if part in _ACCENTS]
-    return f"\\{accents[0]}{{{base}}}" if accents and base.isalpha() else base
+def _stand_in(character: str) -> str:
+    """A letter without its accents, or else the character's number."""
+    parts = unicodedata.normalize("NFKD", character)
+    if parts == character or not character.isalnum():
+        return escape(f"[U+{ord(character):04X}]")
+    return "".join(escape(part) for part in parts if not unicodedata.combining(part))

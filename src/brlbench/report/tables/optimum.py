@@ -1,6 +1,6 @@
 """The tables of `optimum`. A proven ceiling and an estimate never share a column."""
 
-from brlbench.report.brackets import ESTIMATE, EXACT, FLOOR, PROVEN, Bracket, Brackets
+from brlbench.report.data.brackets import ESTIMATE, EXACT, FLOOR, PROVEN, Bracket, Brackets
 from brlbench.report.tables.content import METHOD, TEST, Table
 from brlbench.report.text import MISSING, estimate
 

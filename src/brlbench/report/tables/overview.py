@@ -2,15 +2,11 @@
 
 from collections import Counter
 
-from brlbench.report.groups import Group
-from brlbench.report.tables.content import AGENT, TEXT_COLUMNS, Table
+from brlbench.report.data.groups import Group
+from brlbench.report.tables.content import AGENT, MEANINGS, TEXT_COLUMNS, Table
 from brlbench.report.text import MISSING, estimate
 
-_MEANINGS = {
-    "*": "Not significantly worse than the best of its column (paired t-tests, Holm-corrected, 5%).",
-    "†": "Over a time budget, so left out of the ranking.",
-    "‡": "Incomplete: not all of its episodes have run.",
-}
+_BEST = "Not significantly worse than the best of its column (paired t-tests, Holm-corrected, 5%)."
 
 
 def overview_table(groups: list[Group]) -> Table:
@@ -24,7 +20,7 @@ def overview_table(groups: list[Group]) -> Table:
             best |= {(agents.index(row["agent"]), place)} if row["among_best"] else set()
         columns[heading] = list(texts.values())
     shown = "".join(text for heading, texts in columns.items() if heading != AGENT for text in texts)
-    notes = [f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if mark in shown]
+    notes = [f"{mark} {meaning}" for mark, meaning in (MEANINGS | {"*": _BEST}).items() if mark in shown]
     measures = " or ".join(dict.fromkeys(group.measure.label.lower() for group in groups))
     about = f"Mean {measures}, with 95% intervals."
     return Table("Agents by problem", about, columns, [False] * len(agents), notes, frozenset(best))

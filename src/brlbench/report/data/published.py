@@ -1,6 +1,7 @@
 """Our results beside published ones."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -8,8 +9,7 @@ import pandas as pd
 from brlbench.engine.measures import MEASURES, SCORE, TOTAL_REWARD
 from brlbench.problems.domains import DOMAINS, built_in
 from brlbench.protocol import Protocol
-from brlbench.report.groups import Group, groups_of
-from brlbench.report.results import Results
+from brlbench.report.data.groups import Group
 from brlbench.stats.agreement import agreement
 from brlbench.stats.intervals import Estimate
 from brlbench.study.agent_grid import label
@@ -17,29 +17,20 @@ from brlbench.study.agent_types import BUILT_IN
 from brlbench.study.cells import Cell
 from brlbench.study.published import BY_DEFAULT, Figure, read_figures
 
-_COLUMNS = ["group", "cell", "agent", "source", "measure", "published", "published_half_width", "agrees"]
+_COLUMNS = ["cell", "agent", "source", "measure", "published", "published_half_width", "agrees"]
+_figures_in = lru_cache(read_figures)  # each group asks again
 
 
-def published_scores(results: Results) -> pd.DataFrame:
-    """A row for each published figure and cell of its protocol and agent. `group` is the id of a group's first cell.
+def published_scores(group: Group) -> pd.DataFrame:
+    """A row for each published figure and cell of its protocol and agent.
 
     Of the sources that a study names, a figure whose agent it lacks has a row too, with no `cell`.
     """
-    names = {name for cell in results.plan.cells for name in _sources(cell)}
-    figures = {name: read_figures(name, results.plan.files.get(name)) for name in names}
-    rows = [
-        row
-        for group in groups_of(results)
-        for name in _sources(group.first)
-        for figure in figures[name]
-        if _has_protocol(group.first, figure)
-        for row in _rows(group, figure)
-    ]
+    named, files = group.first.scoring.published, group.frames.plan.files
+    sources = BY_DEFAULT if named is None else named
+    figures = (figure for name in sources for figure in _figures_in(name, files.get(name)))
+    rows = [row for figure in figures if _has_protocol(group.first, figure) for row in _rows(group, figure)]
     return pd.DataFrame(rows, columns=_COLUMNS)
-
-
-def _sources(cell: Cell) -> list[str]:
-    return BY_DEFAULT if cell.scoring.published is None else cell.scoring.published
 
 
 def _rows(group: Group, figure: Figure) -> Iterator[tuple[Any, ...]]:
@@ -51,17 +42,17 @@ def _rows(group: Group, figure: Figure) -> Iterator[tuple[Any, ...]]:
         row = group.rows.set_index("cell").loc[cell.id]
         if row["episodes"]:
             verdict = agreement(Estimate(row[ours.mean], row[ours.half_width]), figure.estimate)
-            yield group.first.id, cell.id, cell.agent, *theirs, verdict
+            yield cell.id, cell.agent, *theirs, verdict
     if not cells and group.first.scoring.published:
-        yield group.first.id, "", figure.agent, *theirs, ""
+        yield "", figure.agent, *theirs, ""
 
 
 def _has_protocol(cell: Cell, figure: Figure) -> bool:
     def holds(key: str, value: Any) -> bool:
-        if key not in ("test", "prior"):
-            return (
-                (getattr(cell.protocol, key) or None) == value if key in Protocol._fields else cell.experiment == value
-            )
+        if key in Protocol._fields:
+            return (getattr(cell.protocol, key) or None) == value
+        if key == "experiment":
+            return cell.experiment == value
         if value.lower() == "accurate":
             return cell.prior_digest == cell.pool.test_digest
         if value in DOMAINS:

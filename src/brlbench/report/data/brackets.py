@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from brlbench.engine.outcomes import Outcomes, take
 from brlbench.engine.samples import samples_over_seeds
 from brlbench.engine.stakes import Stakes, stake_in
 from brlbench.optimum.ceilings import Relaxation
-from brlbench.report.seeds import Seeds
+from brlbench.report.data.seeds import Seeds
 from brlbench.report.text import estimate
 from brlbench.stats.intervals import Estimate, Sample
 from brlbench.storage.archive import Archive
@@ -78,11 +77,6 @@ def brackets_of(archive: Archive) -> Brackets:
     return {names: _bracket(archive, theirs) for names, theirs in cells.items()}
 
 
-def as_frame(brackets: Brackets) -> pd.DataFrame:
-    rows = [(*names, *limit) for names, bracket in brackets.items() for limit in bracket.limits.values()]
-    return pd.DataFrame(rows, columns=["experiment", "test", *Limit._fields])
-
-
 def _bracket(archive: Archive, work: list[Work]) -> Bracket:
     cells, ceilings = by_kind(work)
     found, random, by_beam = list(_floor(archive, cells)), Estimate(), dict[int, Estimate]()
@@ -104,8 +98,8 @@ def _bracket(archive: Archive, work: list[Work]) -> Bracket:
 
 def _floor(archive: Archive, cells: list[Cell]) -> Iterator[Limit]:
     """Any agent's score is a floor. Even episodes pick the agent, and would flatter it, so odd ones measure it."""
-    entries = []
-    for seeds in [*(Seeds(archive, [cell]) for cell in cells if cell.is_baseline), *_of_the_study(archive, cells)]:
+    entries, baselines = [], [Seeds(archive, [cell]) for cell in cells if cell.is_baseline]
+    for seeds in [*baselines, *Seeds.among(archive, (cell for cell in cells if not cell.is_baseline))]:
         is_odd = seeds.episodes % 2 == 1
         if min(is_odd.sum(), (~is_odd).sum()) >= 2:
             even, odd = (
@@ -116,10 +110,6 @@ def _floor(archive: Archive, cells: list[Cell]) -> Iterator[Limit]:
         _, score, cell, episodes = max(entries, key=lambda entry: entry[0])
         agent = cell.agent if cell.is_baseline else f"the study's {cell.agent} (prior {cell.prior})"
         yield Limit(FLOOR, *score, f"the score of {agent} on {episodes:,} MDPs that had no part in picking it")
-
-
-def _of_the_study(archive: Archive, cells: list[Cell]) -> Iterator[Seeds]:
-    return Seeds.among(archive, (cell for cell in cells if not cell.is_baseline))
 
 
 def _score(seeds: list[Outcomes], stakes: Stakes) -> Estimate:

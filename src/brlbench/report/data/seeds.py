@@ -56,10 +56,6 @@ class Seeds:
         return [machine for stored in self.stored for machine in stored.machines]
 
     @property
-    def all_have_begun(self) -> bool:
-        return len(self.stored) == len(self.cells)
-
-    @property
     def is_precise(self) -> bool:
         """By the stakes that its run went by: an older one had none."""
         cell, stakes = self.cells[0], self.cells[0].stakes or {}

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import pandas as pd
 
-from brlbench.engine.measures import MEASURES, REGRET, SCORE, TOTAL_REWARD, Measure
-from brlbench.report.comparisons import GROUP
-from brlbench.report.results import Results
+from brlbench.engine.measures import MEASURES, SCORE, TOTAL_REWARD, Measure
+from brlbench.report.data.comparisons import GROUP
+from brlbench.report.data.frames import Frames
 from brlbench.stats.intervals import Estimate
 from brlbench.study.cells import Cell, slug
 
@@ -17,6 +17,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True, eq=False)
 class Group:
+    frames: Frames
     cells: list[Cell]
     rows: pd.DataFrame  # of the summary, in the study's order
     scope: str
@@ -41,9 +42,8 @@ class Group:
         hidden = self.measure == SCORE and self.first.scoring.curves and self.first.protocol.discount < 1
         return TOTAL_REWARD if hidden else self.measure
 
-    @property
-    def has_regret(self) -> bool:
-        return self.measure == REGRET or bool(self.rows[REGRET.mean].notna().any())
+    def has(self, measure: Measure) -> bool:
+        return measure == self.measure or bool(self.rows[measure.mean].notna().any())
 
     @property
     def gap_kind(self) -> str:
@@ -63,6 +63,15 @@ class Group:
         return Estimate(mean) if width <= 1e-12 * abs(mean) else Estimate(mean, width)  # one MDP has no interval
 
     @property
+    def key(self) -> tuple[str, str, str]:
+        return self.first.experiment, self.first.test, self.first.prior
+
+    @property
+    def names(self) -> tuple[str, str, str]:
+        """For the names of its files."""
+        return self.scope, self.first.test, self.first.prior
+
+    @property
     def test_title(self) -> str:
         return f"{self.scope}: test {self.first.test}" if self.scope else f"Test {self.first.test}"
 
@@ -71,21 +80,21 @@ class Group:
         return f"{self.test_title}, prior {self.first.prior}"
 
 
-def groups_of(results: Results) -> list[Group]:
+def groups_of(frames: Frames) -> list[Group]:
     groups = []
-    for _, rows in results.summary.groupby(GROUP, sort=False):
-        cells = [results.cell(cell) for cell in rows["cell"]]
-        groups.append(Group(cells, rows, scope_of(results, cells[0])))
+    for _, rows in frames.summary.groupby(GROUP, sort=False):
+        cells = [frames.cell(cell) for cell in rows["cell"]]
+        groups.append(Group(frames, cells, rows, scope_of(frames, cells[0])))
     return groups
 
 
-def scope_of(results: Results, cell: Cell) -> str:
+def scope_of(frames: Frames, cell: Cell) -> str:
     """The experiment's name, where a reader needs it."""
-    return cell.experiment if cell.experiment != cell.test and results.summary["experiment"].nunique() > 1 else ""
+    return cell.experiment if cell.experiment != cell.test and frames.summary["experiment"].nunique() > 1 else ""
 
 
-def setting_of(results: Results, cell: Cell) -> str:
-    return ", ".join(filter(None, [scope_of(results, cell), f"test {cell.test}", f"prior {cell.prior}"]))
+def setting_of(frames: Frames, cell: Cell) -> str:
+    return ", ".join(filter(None, [scope_of(frames, cell), f"test {cell.test}", f"prior {cell.prior}"]))
 
 
 def main_groups(groups: list[Group]) -> list[Group]:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from brlbench.engine.measures import MEASURES, PLAIN_SCORE, REGRET, SCORE
-from brlbench.report.brackets import GAP_COLUMNS, NO_BRACKET, Brackets
-from brlbench.report.comparisons import COLUMNS, GROUP, among_the_best, compare
-from brlbench.report.seeds import Seeds
+from brlbench.engine.measures import MEASURES, PLAIN_SCORE, SCORE, TOTAL_REWARD
+from brlbench.report.data.brackets import GAP_COLUMNS, NO_BRACKET, Brackets
+from brlbench.report.data.comparisons import COLUMNS, GROUP, among_the_best, compare
+from brlbench.report.data.seeds import Seeds
 from brlbench.stats.intervals import Estimate
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import Machine, without_repeats
@@ -18,8 +18,9 @@ from brlbench.study.cells import Cell
 
 NAMES = [*GROUP, "agent"]
 _SHOWN = [PLAIN_SCORE, *MEASURES.values()]
+_NEWER = [name for m in MEASURES.values() if m not in (SCORE, TOTAL_REWARD) for name in (m.mean, m.half_width)]
 # After `among_best`, so that the columns of the first release keep their places.
-_LAST = ["measure", REGRET.mean, REGRET.half_width, "optimal_value_half_width", "latency_seconds", "repeats"]
+_LAST = ["measure", *_NEWER, "optimal_value_half_width", "latency_seconds", "repeats"]
 
 
 class Summarised(NamedTuple):
@@ -30,22 +31,21 @@ class Summarised(NamedTuple):
 
 def summarise(archive: Archive, brackets: Brackets) -> Summarised:
     """One pass, which holds only one group's samples at a time."""
-    rows, pairs, gaps, machines = [], [], [], []
+    rows, pairs, machines = [], [], []
     for (*names, measure), cells in groupby(archive.plan.cells, _group_of):
         played = {}
         for seeds in Seeds.among(archive, cells):
             rows.append(row := _row(seeds))
             machines += seeds.machines
             bracket = brackets[row["experiment"], row["test"]] if seeds.cells[0].scoring.has_optimum else NO_BRACKET
-            gaps.append(bracket.gap(Estimate(row[SCORE.mean], row[SCORE.half_width])))
+            row |= zip(GAP_COLUMNS, bracket.gap(Estimate(row[SCORE.mean], row[SCORE.half_width])), strict=True)
             if seeds.samples:
                 played[seeds.cells[0].agent] = seeds.episodes, seeds.samples[MEASURES[measure].sample]
         pairs.append(compare(played).assign(**dict(zip(GROUP, names, strict=True)), measure=measure))
     summary, comparisons = pd.DataFrame(rows), stack(pairs, [*GROUP, *COLUMNS, "measure", "episodes_needed"])
     summary["among_best"] = among_the_best(summary, comparisons)
-    summary = summary[[*summary.columns.drop(_LAST), *_LAST]]
-    summary = summary.join(pd.DataFrame(gaps, columns=GAP_COLUMNS)) if brackets else summary
-    return Summarised(summary, comparisons, without_repeats(machines))
+    columns = [*summary.columns.drop(_LAST + GAP_COLUMNS), *_LAST, *(GAP_COLUMNS if brackets else [])]
+    return Summarised(summary[columns], comparisons, without_repeats(machines))
 
 
 def each_seed(archive: Archive) -> pd.DataFrame:
@@ -97,7 +97,7 @@ def _row(seeds: Seeds) -> dict[str, Any]:
         "type": cell.spec.type,
         "parameters": json.dumps(cell.spec.parameters, ensure_ascii=False),
         "episodes": episodes,
-        "complete": seeds.all_have_begun and (episodes == cell.episodes or seeds.is_precise),
+        "complete": len(seeds.stored) == len(seeds.cells) and (episodes == cell.episodes or seeds.is_precise),
         **{name: value for m in _SHOWN for name, value in estimate(m.sample, m.mean, m.half_width).items()},
         "offline_seconds": offline,
         "online_seconds": online,

@@ -1,0 +1,1 @@
+"""The numbers in an archive, summarised and grouped."""

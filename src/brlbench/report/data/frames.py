@@ -1,0 +1,110 @@
+"""An archive as data frames, from which all of a report is made."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from brlbench.engine.measures import MEASURES
+from brlbench.engine.samples import samples_of
+from brlbench.errors import Error, suggestion
+from brlbench.report.data.brackets import Brackets, Limit, brackets_of
+from brlbench.report.data.seeds import Seeds
+from brlbench.report.data.summary import NAMES, Summarised, each_seed, names_of, stack, summarise
+from brlbench.storage.archive import Archive
+from brlbench.study.cells import Cell
+
+_EPISODE_COLUMNS = ["episode", "discounted_return", "adjusted_return", "total_reward", "optimal_value"]
+_EPISODE_COLUMNS += [measure.sample for measure in MEASURES.values() if measure.sample not in _EPISODE_COLUMNS]
+
+
+class Frames:
+    def __init__(self, archive: Archive) -> None:
+        self.archive, self.plan = archive, archive.plan
+        self._cells = {cell.id: cell for cell in self.plan.cells}
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row for each cell (one agent, under one prior, on one test), as in summary.csv."""
+        return self.summarised.summary
+
+    @property
+    def comparisons(self) -> pd.DataFrame:
+        """A row for each pair of agents under one test and prior, as in comparisons.csv."""
+        return self.summarised.comparisons
+
+    @cached_property
+    def seeds(self) -> pd.DataFrame:
+        """A row for each seed of the agents whose offline step was repeated. Its intervals are over MDPs alone."""
+        return each_seed(self.archive)
+
+    @cached_property
+    def episodes(self) -> pd.DataFrame:
+        """A row for each cell and episode, with its return and the other measures."""
+        frames = [
+            pd.DataFrame({"cell": cell.id, "episode": episodes.outcomes["episode"]}).assign(
+                **{name: sample.values for name, sample in samples_of(episodes.outcomes, {}).items()}
+            )
+            for cell in self.plan.cells
+            if (episodes := self.archive.episodes(cell))
+        ]
+        return stack(frames, ["cell", *_EPISODE_COLUMNS])
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """With `curves`: a row for each cell, measure and step."""
+        return self._series(Seeds.curves, "measure", "step")
+
+    @cached_property
+    def losses(self) -> pd.DataFrame:
+        """With `optimum`: what each cell loses against the learned value, up to some steps and in each state."""
+        return self._series(Seeds.losses, "by", "at")
+
+    @property
+    def optimum(self) -> pd.DataFrame:
+        """With `optimum`: a row for each test's floor, and for each kind of ceiling that was found."""
+        rows = [(*names, *limit) for names, bracket in self.brackets.items() for limit in bracket.limits.values()]
+        return pd.DataFrame(rows, columns=["experiment", "test", *Limit._fields])
+
+    def candidates(self, cell: str) -> pd.DataFrame:
+        """The candidates of a cell's offline search, best first: their means, and how far each is behind the pick."""
+        if not (search := self.archive.search(self.cell(cell))):
+            raise Error(f"{cell} has no offline search")
+        sign = MEASURES[self.cell(cell).scoring.measure].sign  # a search counts regret as a negative gain
+        tally, order = search.tally, search.tally.ranking()
+        leads = np.array([(np.nan, np.nan), *(tally.lead(order[0], other) for other in order[1:])])
+        columns = {
+            "pulls": tally.pulls[order],
+            "mean": sign * tally.means[order],
+            "half_width": list(map(tally.half_width, order)),
+            "behind": leads[:, 0],
+            "behind_half_width": leads[:, 1],
+        }
+        return pd.DataFrame([search.candidates[number] for number in order]).assign(**columns)
+
+    def cell(self, cell: str) -> Cell:
+        """What the study resolved to for a cell."""
+        if cell not in self._cells:
+            raise Error(
+                f"unknown cell '{cell}' (see the summary's `cell` column); {suggestion(cell, list(self._cells)[:20])}"
+            )
+        return self._cells[cell]
+
+    @cached_property
+    def brackets(self) -> Brackets:
+        """What the report makes `optimum` from. Not public."""
+        return brackets_of(self.archive)
+
+    @cached_property
+    def summarised(self) -> Summarised:
+        """What one pass over the episodes gives. Not public."""
+        return summarise(self.archive, self.brackets)
+
+    def _series(self, series_of: Callable[[Seeds], dict], kind: str, axis: str) -> pd.DataFrame:
+        frames = [
+            pd.DataFrame(names_of(seeds.cells[0]) | {kind: name} | series)
+            for seeds in Seeds.among(self.archive, self.plan.cells)
+            for name, series in series_of(seeds).items()
+        ]
+        return stack(frames, ["cell", *NAMES, kind, axis, "mean", "half_width"])
