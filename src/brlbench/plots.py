@@ -1,9 +1,4 @@
-"""The report's plots, on a caller's axes.
-
-`experiment`, `test` and `prior` say which cells to draw, and may be left out where there is only one choice.
-A prior that is left out is the test distribution, if the study has that. `measure` is "score", "total_reward"
-or "regret"; by default, the study's.
-"""
+"""The report's plots. Each draws on your own Matplotlib axes, and returns nothing."""
 
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
@@ -29,7 +24,23 @@ __all__ = ["budget_map", "curves", "optimum", "pareto", "prior_cost", "scores", 
 def scores(
     results: Results, ax: Axes, *, measure: str | None = None, experiment: str | None = None, test: str | None = None
 ) -> None:
-    """Every agent under each prior, with intervals."""
+    """Draw every agent under each prior, with 95% intervals.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    measure : str, optional
+        "score", "total_reward" or "regret"; by default, the study's.
+    experiment, test : str, optional
+        Needed only where there is a choice.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, progress=False)
+    >>> from brlbench import plots
+    >>> plots.scores(results, plt.figure().gca())
+    """
     groups = _only(_select(results, experiment=experiment, test=test), lambda group: group.key[:2])
     _legend(ax, draw_scores(ax, groups, looks_of(results.summary), _measure(measure, *groups)))
 
@@ -44,7 +55,24 @@ def pareto(
     test: str | None = None,
     prior: str | None = None,
 ) -> None:
-    """Score against "online" or "offline" time, with the Pareto front."""
+    """Draw score against time, with the Pareto front.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    phase : {"online", "offline"}
+    measure : str, optional
+        "score", "total_reward" or "regret"; by default, the study's.
+    experiment, test, prior : str, optional
+        Needed only where there is a choice. `prior` defaults to the test distribution.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, progress=False)
+    >>> from brlbench import plots
+    >>> plots.pareto(results, plt.figure().gca())
+    """
     _pick("phase", phase, PHASES)
     group, looks = _group(results, experiment, test, prior), looks_of(results.summary)
     _legend(ax, draw_front(ax, group, looks, _measure(measure, group), phase))
@@ -59,7 +87,23 @@ def budget_map(
     test: str | None = None,
     prior: str | None = None,
 ) -> None:
-    """The best agent for each pair of an online and an offline budget."""
+    """Draw the best agent for each pair of an online and an offline budget.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    measure : str, optional
+        "score", "total_reward" or "regret"; by default, the study's.
+    experiment, test, prior : str, optional
+        Needed only where there is a choice. `prior` defaults to the test distribution.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, progress=False)
+    >>> from brlbench import plots
+    >>> plots.budget_map(results, plt.figure().gca())
+    """
     group, looks = _group(results, experiment, test, prior), looks_of(results.summary)
     _legend(ax, draw_budget_map(ax, group, looks, _measure(measure, group)))
 
@@ -67,7 +111,25 @@ def budget_map(
 def prior_cost(
     results: Results, ax: Axes, *, agent: str, measure: str | None = None, experiment: str | None = None
 ) -> None:
-    """A prior-by-test heat map of what one agent loses to a wrong prior."""
+    """Draw a prior-by-test heat map of what one agent loses to a wrong prior.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    agent : str
+        Its name in the summary.
+    measure : str, optional
+        "score", "total_reward" or "regret"; by default, the study's.
+    experiment : str, optional
+        Needed only where there is a choice.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["egreedy"], test="GC", episodes=60, prior=["GC", "U"], progress=False)
+    >>> from brlbench import plots
+    >>> plots.prior_cost(results, plt.figure().gca(), agent="egreedy")
+    """
     groups = _only(_select(results, experiment=experiment), lambda group: group.first.experiment)
     _pick("agent", agent, {cell.agent: cell for group in groups for cell in group.cells})
     PriorCostMaps(groups, _measure(measure, *groups)).draw(ax, agent)
@@ -82,7 +144,23 @@ def curves(
     test: str | None = None,
     prior: str | None = None,
 ) -> None:
-    """Learning curves. `panel` is "reward", "time" (reward against agent time), "models", "frozen" or "regret"."""
+    """Draw the learning curves of a study with `curves`.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    panel : {"reward", "time", "models", "frozen", "regret"}
+        Cumulative reward by step or by agent time, models sampled, the frozen policy's return, or regret.
+    experiment, test, prior : str, optional
+        Needed only where there is a choice. `prior` defaults to the test distribution.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, curves={"tests": 0}, progress=False)
+    >>> from brlbench import plots
+    >>> plots.curves(results, plt.figure().gca())
+    """
     group, looks = _group(results, experiment, test, prior), looks_of(results.summary)
     if not group.first.scoring.curves:
         raise Error(f"the experiment '{group.first.experiment}' has no `curves`")
@@ -100,7 +178,24 @@ def optimum(
     test: str | None = None,
     prior: str | None = None,
 ) -> None:
-    """`panel` is "scale", from random play to Bayes-optimal; or the loss by "step" or by "state"."""
+    """Draw how far the agents of a study with `optimum` are from Bayes-optimal.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    panel : {"scale", "step", "state"}
+        Scores from random play up to the ceiling, or the loss by step or by state.
+    experiment, test, prior : str, optional
+        Needed only where there is a choice. `prior` defaults to the test distribution.
+
+    Examples
+    --------
+    >>> study = {"horizon": 5, "discount": 1, "optimum": {"samples": 1000, "episodes": 60}}
+    >>> results = brlbench.compare(["egreedy"], test="bandit2", episodes=60, progress=False, **study)
+    >>> from brlbench import plots
+    >>> plots.optimum(results, plt.figure().gca())
+    """
     group, looks = _group(results, experiment, test, prior), looks_of(results.summary)
     draw = _pick("panel", panel, {"scale": draw_scale, "step": draw_loss_by_step, "state": draw_loss_by_state})
     needed, found = ("ceiling", group.gap_kind) if panel == "scale" else ("learned value", group.first.judge)
@@ -110,7 +205,24 @@ def optimum(
 
 
 def tuning(results: Results, ax: Axes, *, cell: str, parameter: str | None = None) -> None:
-    """The candidates of a cell's offline search against one tuned parameter; by default, the first."""
+    """Draw the candidates of an offline search against one tuned parameter.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    cell : str
+        From the summary's `cell` column.
+    parameter : str, optional
+        By default, the first that was tuned.
+
+    Examples
+    --------
+    >>> agent = {"type": "egreedy", "epsilon": {"tune": [0, 0.5]}, "tuning": {"pulls": 100}}
+    >>> results = brlbench.compare([agent], test="GC", episodes=60, progress=False)
+    >>> from brlbench import plots
+    >>> plots.tuning(results, plt.figure().gca(), cell=results.summary["cell"][0])
+    """
     if not (names := tuned_parameters(results, results.cell(cell))):
         raise Error(f"{cell} has no finished search over values under `tune`")
     name = _pick("parameter", parameter or names[0], {name: name for name in names})

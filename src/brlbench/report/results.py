@@ -24,36 +24,109 @@ from brlbench.storage.hdf5 import replacing
 
 
 def load(path: str | Path) -> "Results":
-    """Open an archive, or the one in an output folder. No code in it is run."""
+    """Open an archive. No code in it is run.
+
+    Parameters
+    ----------
+    path : str or Path
+        The archive, or an output folder that holds one.
+
+    Returns
+    -------
+    Results
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, progress=False)
+    >>> brlbench.load(results.save("comparison.h5")).summary["agent"].tolist()
+    ['random', 'egreedy']
+    """
     path = Path(path).absolute()
     return Results(Archive(path / NAME if path.is_dir() else path))
 
 
 class Results(Frames):
+    """What a study found, as `load`, `compare` and `run` give it. Print it for the main tables and the finding.
+
+    Attributes
+    ----------
+    summary, comparisons, seeds, optimum : DataFrame
+        As in the report's CSV files.
+    episodes, curves, losses, table : DataFrame
+        Each has its own help.
+    """
+
     @property
     def table(self) -> pd.DataFrame:
         """The table that papers print, as text: agents down, problems across."""
         return pd.DataFrame(overview_table(main_groups(groups_of(self))).columns).set_index(AGENT)
 
     def to_latex(self) -> str:
-        """`table`, as a float that needs booktabs and graphicx."""
+        """Give `table` as LaTeX.
+
+        Returns
+        -------
+        str
+            A float that needs booktabs and graphicx.
+        """
         return latex(overview_table(main_groups(groups_of(self))))
 
     def save(self, path: str | Path) -> Path:
-        """Copy the archive to a file, or into an existing folder. `load` and `brlbench report` read it."""
+        """Copy the archive, for `load` and `brlbench report`.
+
+        Parameters
+        ----------
+        path : str or Path
+            A file, or an existing folder.
+
+        Returns
+        -------
+        Path
+            The file that was written.
+        """
         path = Path(path).expanduser()
         with replacing(target := path / NAME if path.is_dir() else path) as temporary:
             shutil.copyfile(self.archive.path, temporary)
         return target
 
     def agent(self, cell: str, agent_class: type[Agent] | None = None) -> Agent:
-        """A cell's agent with its offline pick or its training. For an agent of your own, pass its class."""
+        """Rebuild a cell's agent.
+
+        Parameters
+        ----------
+        cell : str
+            From the summary's `cell` column.
+        agent_class : type, optional
+            Needed for an agent of your own: an archive's code is never run.
+
+        Returns
+        -------
+        Agent
+            With its offline pick or its training.
+        """
         return agent_of(self.archive, self.cell(cell), agent_class)
 
     def replay(
         self, cell: str, episode: int, agent_class: type[Agent] | None = None, *, sampler: Sampler | None = None
     ) -> Replay:
-        """Run one episode again, in this process. For a family of your own, pass its sampler."""
+        """Run one episode again, in this process.
+
+        Parameters
+        ----------
+        cell : str
+            From the summary's `cell` column.
+        episode : int
+            Counted from 0.
+        agent_class : type, optional
+            Needed for an agent of your own: an archive's code is never run.
+        sampler : callable, optional
+            Needed likewise for a family of MDPs of your own.
+
+        Returns
+        -------
+        Replay
+            The episode's steps and its true MDP.
+        """
         return replay_of(self.archive, self.cell(cell), episode, agent_class, sampler)
 
     def __repr__(self) -> str:

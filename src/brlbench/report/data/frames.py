@@ -68,7 +68,18 @@ class Frames:
         return pd.DataFrame(rows, columns=["experiment", "test", *Limit._fields])
 
     def candidates(self, cell: str) -> pd.DataFrame:
-        """The candidates of a cell's offline search, best first: their means, and how far each is behind the pick."""
+        """List the candidates of a cell's offline search, best first.
+
+        Parameters
+        ----------
+        cell : str
+            From the summary's `cell` column.
+
+        Returns
+        -------
+        DataFrame
+            Each one's parameters, `pulls`, `mean` and how far it is `behind` the pick, with half-widths.
+        """
         if not (search := self.archive.search(self.cell(cell))):
             raise Error(f"{cell} has no offline search")
         sign = MEASURES[self.cell(cell).scoring.measure].sign  # a search counts regret as a negative gain

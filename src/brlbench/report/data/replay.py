@@ -24,11 +24,22 @@ from brlbench.tuning.space import space_of
 
 @dataclass(frozen=True)
 class Replay:
-    transitions: Array  # of the true MDP
-    # step, state, action, next_state, reward; with `optimum`, also loss and best_action, by the learned value.
-    steps: pd.DataFrame  # after a reset, the state is not the last next_state
+    """One episode, as `Results.replay` gives it.
+
+    Attributes
+    ----------
+    transitions, rewards : ndarray
+        The true MDP: its probabilities and its mean rewards.
+    steps : DataFrame
+        step, state, action, next_state and reward; with `optimum`, also loss and best_action, by the learned value.
+        After a reset, the state is not the last next_state.
+    discounted_return : float
+    """
+
+    transitions: Array
+    steps: pd.DataFrame
     discounted_return: float
-    rewards: Array  # of the true MDP: their means
+    rewards: Array
 
 
 def agent_of(archive: Archive, cell: Cell, agent_class: type[Agent] | None = None) -> Agent:
