@@ -178,8 +178,8 @@ def test_a_missing_or_edited_cell_is_named_and_never_summarised(copy):
 
 def test_a_newer_format_and_a_foreign_file_get_clear_messages(copy):
     with h5py.File(copy, "r+") as file:
-        file.attrs["format_version"] = 3
-    with pytest.raises(Error, match=r"format 3.*upgrade"):
+        file.attrs["format_version"] = 4
+    with pytest.raises(Error, match=r"format 4.*upgrade"):
         brlbench.load(copy)
     copy.write_text("hello")
     with pytest.raises(Error, match="not a brlbench archive"):

@@ -99,7 +99,7 @@ def test_batches_are_the_same_however_the_episodes_are_cut():
 @pytest.mark.parametrize(
     ("actions", "cause"),
     [
-        (lambda n: np.arange(n) == 5, "episode 0, step 0: .*256 integer actions, not bool"),
+        (lambda n: np.full(n, "1"), "episode 0, step 0: .*256 integer actions, not <U1"),
         (lambda n: 0, r"not int64 of shape \(\)"),
         (lambda n: 3 * (np.arange(n) == 5), "episode 5, step 0: illegal action 3"),
     ],

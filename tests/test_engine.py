@@ -132,5 +132,5 @@ def test_start_runs_the_offline_step_and_checks_its_arguments():
     assert learner.act(4) in range(3)
     with pytest.raises(brlbench.Error, match="not a state"):
         learner.observe(0, 0, 5)
-    with pytest.raises(brlbench.Error, match="not an action"):
+    with pytest.raises(brlbench.Error, match="illegal action -1"):
         learner.observe(0, -1, 0)

@@ -136,7 +136,7 @@ def test_modules_that_an_agent_imports_are_archived_and_editing_one_changes_its_
         )
         for k in ("K = 1", "K = 2")
     )
-    assert set(first.spec.files) == {"agents/mine.py", "agents/parts/spring.py", *helpers}
+    assert set(first.files) == {"agents/mine.py", "agents/parts/spring.py", *helpers}
     assert first.cells[0].key != edited.cells[0].key
 
 

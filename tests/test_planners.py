@@ -9,7 +9,7 @@ from scipy import stats
 
 import brlbench
 from brlbench.agents import BAMCP, BFS3
-from brlbench.contract.hooks import Demands
+from brlbench.agents.bamcp.lockstep import KERNELS
 
 
 def gamble(scale):
@@ -156,7 +156,7 @@ def test_rollouts_are_epsilon_greedy_with_even_ties(epsilon):
     rewards = []
     for _ in range(20):
         learner.act(0)
-        rewards += (learner._memory.rollouts.env[1:2000] >> 32).astype(np.uint32).view(np.float32).tolist()
+        rewards += (learner._memory.rollouts.trail[1:2000] >> 32).astype(np.uint32).view(np.float32).tolist()
     expected = epsilon / 3 + (1 - epsilon) * np.array([0, 0.5, 0.5])
     np.testing.assert_allclose([np.mean(np.array(rewards) == r) for r in (-1, 0, 4)], expected, atol=0.01)
 
@@ -164,7 +164,7 @@ def test_rollouts_are_epsilon_greedy_with_even_ties(epsilon):
 @pytest.mark.parametrize(("prior", "horizon"), [("GC", 40), ("vague", 40), ("U", 1500)])
 def test_lanes_do_not_change_a_bit(prior, horizon, monkeypatch):
     def returns(lanes):
-        monkeypatch.setattr(BAMCP, "demands", lambda *_: Demands(1e-6, 0, lanes))
+        monkeypatch.setattr(BAMCP, "lane_kernels", lambda self, prior, protocol: KERNELS._replace(lanes=lanes))
         return brlbench.evaluate(
             BAMCP(simulations=12, depth=9), test="OGC", prior=prior, episodes=61, horizon=horizon
         ).returns

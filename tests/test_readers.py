@@ -158,7 +158,8 @@ def test_a_random_lake_is_seeded_and_another_random_environment_is_refused(monke
 def test_the_tightest_time_limit_caps_the_default_horizon():
     limited = wrappers.TimeLimit(lake(max_episode_steps=3), 50)
     assert Procedure().protocol_for(brlbench.distribution(limited)).horizon == 3
-    assert Procedure().protocol_for(brlbench.distribution(lambda rng: brlbench.distribution(limited))).horizon == 3
+    mdp = brlbench.distribution(limited)
+    assert Procedure().protocol_for(brlbench.distribution(lambda rng: mdp)).horizon == 3
 
 
 def test_a_time_limit_in_a_study(tmp_path):
@@ -168,7 +169,9 @@ def test_a_time_limit_in_a_study(tmp_path):
              distributions: {{lake: {{gymnasium: FrozenLake-v1, {entry}}}, like: {{from: lake, scale: 9}},
                               lakes: {{sampler: "mine.py:draw"}}}}}}
         """
-        sampler = "import brlbench\ndef draw(rng): return brlbench.distribution({'gymnasium': 'FrozenLake-v1'})"
+        sampler = (
+            "import brlbench\nLAKE = brlbench.distribution({'gymnasium': 'FrozenLake-v1'})\ndraw = lambda rng: LAKE"
+        )
         return read_study(write_study(tmp_path, study, {"mine.py": sampler})).cells[0].protocol.horizon
 
     assert horizon() == horizon(test="like") == horizon(test="lakes") == horizon("horizon: 100,") == 100

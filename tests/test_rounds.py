@@ -107,9 +107,9 @@ def test_reward_noise_has_its_law_and_is_shared_by_agents():
     still = Distribution(probabilities=np.ones((1, 2, 1)), rewards={"normal": {"mean": [[0, 5]], "sd": 0, "noise": 2}})
     setting = Procedure(horizon=20_000).setting(still, prior_for("flat", still))
     always, sometimes = (play(agent, setting, 1).env for agent in (Recorder(), Random()))
-    assert (always.paid.mean(), always.paid.std()) == pytest.approx((5, 2), abs=0.05)
-    shared = sometimes.paid[sometimes.actions == 1]
-    assert shared.tolist() == always.paid[0, : len(shared)].tolist()
+    assert (always.rewards.mean(), always.rewards.std()) == pytest.approx((5, 2), abs=0.05)
+    shared = sometimes.rewards[sometimes.actions == 1]
+    assert shared.tolist() == always.rewards[0, : len(shared)].tolist()
 
 
 @pytest.mark.parametrize("eta", [None, 1.5])

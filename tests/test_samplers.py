@@ -55,7 +55,7 @@ def test_sparse_rows_have_the_moments_of_their_dirichlet():
 
 
 def test_gammas_have_their_law_into_both_tails():
-    draw, rng, out = entry(gammas), np.array([1], np.uint64), np.empty(1_000_000)
+    draw, rng, out = entry(gammas.py_func), np.array([1], np.uint64), np.empty(1_000_000)
     edges = np.r_[0, 1e-4, 1e-3, np.linspace(0.01, 0.99, 50), 1 - 1e-3, 1 - 1e-4, 1]
     for shape in (1 / 30, 0.9, 1, 1.5, 7, 1e6):  # the last is all but normal
         draw(rng, np.full(len(out), shape, float), out, np.empty(len(out), np.uint32))

@@ -211,7 +211,7 @@ def test_a_studys_own_names_win_over_built_in_ones_and_tests_bring_their_rounds(
     assert (river.prior.counts == 1).all() and (river.prior.rewards == 2).all()
     assert (sea.test.states, arms.test.actions) == (16, 7)
     assert [(cell.protocol.reset_every, cell.spec.parameters["period"]) for cell in plan.cells[:3]] == [
-        (None, 10),
+        (0, 10),
         (4, 4),
         (10, 10),
     ]

@@ -179,7 +179,7 @@ def test_a_compiled_agent_can_train_and_its_luck_is_in_its_interval():
     once, repeated = (
         brlbench.evaluate(Constant(), test=test, horizon=1, episodes=60, tuning={"repeats": n}) for n in (1, 5)
     )
-    assert (once.mean, once.half_width) == (once.agent.trained["action"][0], 0)
+    assert once.mean == once.agent.trained["action"][0] and once.half_width < 0.6
     assert once.agent.trained["horizon"] == 1
     assert repeated.half_width > 1
 

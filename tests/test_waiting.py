@@ -1,5 +1,6 @@
 """What spares a user from waiting changes no number."""
 
+import os
 import subprocess
 import sys
 
@@ -56,9 +57,10 @@ def test_only_a_short_study_on_one_machine_is_one_job(tmp_path, episodes, on_clu
     assert schedule.last_job == ("shard/0" if len(jobs) == 1 else "report")
 
 
-REHEARSAL = """
+WARM_UP = """
 import pathlib
 import numpy as np
+from conftest import context_of
 from numba.core import event
 from brlbench.engine.environment import discounted_total
 from brlbench.pipeline import warm_up, stages
@@ -67,19 +69,20 @@ from brlbench.pipeline.driver.run import Run
 
 run = Run.of(pathlib.Path("study.yaml"), pathlib.Path("out"))
 run.begin(print)
-workers = Workers(run.context())
+workers = Workers(context_of(run))
 workers.size = 2
 warm_up.warm_up(workers, run.items)
 assert not any(run.workspace.pieces(cell) for cell in run.plan.cells)
 
-discounted_total(np.zeros((1, 1)), 1)  # too small to warm_up
+discounted_total(np.zeros((1, 1)), 1)  # too small to warm up
 with event.install_recorder("numba:compiler_lock") as recorder:
     stages.compute_whole(workers)
 assert not recorder.buffer
 """
 
 
-def test_a_rehearsal_leaves_the_real_work_nothing_to_compile(tmp_path):
+def test_a_warm_up_leaves_the_real_work_nothing_to_compile(tmp_path):
     agents = "[{type: bamcp, simulations: 1}, {type: opps, max_length: 2, tuning: {pulls: 200}}]"
     write_study(tmp_path, f"{{tests: GC, priors: [GC, U], episodes: 70, agents: {agents}}}")
-    subprocess.run([sys.executable, "-c", REHEARSAL], cwd=tmp_path, check=True, timeout=500)
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", WARM_UP], cwd=tmp_path, env=env, check=True, timeout=500)
