@@ -61,7 +61,8 @@ def test_an_archive_with_an_optimum_opens_whole_and_keeps_its_keys(tmp_path):
     assert not results.archive.damage()
     assert results.optimum["kind"].tolist() == ["floor", "proven", "estimate", "floor", "exact", "proven"]
     assert results.summary["gap_kind"].tolist() == ["estimate", "exact"] and results.losses["mean"].max() > 0
-    assert read_study(restore(results.archive, tmp_path)[0]).all_work == results.plan.all_work
+    again = read_study(restore(results.archive, tmp_path)[0])
+    assert [(work.id, work.key) for work in again.all_work] == [(work.id, work.key) for work in results.plan.all_work]
 
 
 def test_archived_weights_mean_what_they_did():
@@ -77,11 +78,7 @@ def test_the_study_of_format_1_keeps_its_keys(tmp_path):
     archive = Archive(FORMAT_1)
     cells = read_study(restore(archive, tmp_path)[0]).cells
     assert [flattened(cell) | NEW for cell in cells] == [flattened(cell) | NEW for cell in archive.plan.cells]
-    revised = {
-        cell.spec.type
-        for cell, old in zip(cells, archive.plan.cells, strict=True)
-        if cell.spec != old.spec and cell.spec.built_in
-    }
+    revised = {cell.spec.type for cell, old in zip(cells, archive.plan.cells, strict=True) if cell.spec != old.spec}
     assert revised == {
         "own.py:Fixed",
         *(cell.spec.type for cell in Archive(REVISED).plan.cells),

@@ -82,7 +82,7 @@ def test_an_edge_list(edge_list, text):
 
 def test_an_edge_list_takes_a_start_counts_and_any_8_bit_names(edge_list):
     assert edge_list(SPREADSHEET, start="worn").start == 1
-    assert edge_list(SPREADSHEET[1:].replace("worn", "usé"), "cp1252").digest == edge_list(EDGES).digest
+    assert edge_list(SPREADSHEET[1:].replace("worn", "usé"), "cp1252").digest == edge_list(SPREADSHEET).digest
     counted = edge_list("from,action,to,count,reward\na,go,a,3,0\na,go,b,1,5\nb,go,a,2,0\n")
     assert not counted.fixed and counted.counts.tolist() == [[[3, 1]], [[2, 0]]]
 
