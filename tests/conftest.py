@@ -11,7 +11,6 @@ from hypothesis import HealthCheck, settings
 
 import brlbench
 from brlbench.pipeline import stages
-from brlbench.pipeline.context import Context
 from brlbench.pipeline.driver.run import Run
 from brlbench.pipeline.workers import Workers
 from brlbench.storage.archive import write_archive
@@ -56,16 +55,12 @@ def wait_for(condition, seconds=300, every=0.05):
         time.sleep(every)
 
 
-def context_of(run):
-    return Context(run.plan, run.workspace, run.study_folder, run.unit_seconds())
-
-
 def compute_here(study, out, workers=Workers):
     """A study's work in this process, without Snakemake or a report."""
     run = Run.of(study, out)
     try:
         run.begin(say=lambda _: None)
-        stages.compute_whole(workers(context_of(run)))
+        stages.compute_whole(workers(run.context()))
         write_archive(out / "results.h5", run.plan, run.workspace)
     finally:
         run.end()

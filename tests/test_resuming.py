@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pandas as pd
 import pytest
-from conftest import ROOT, command, compute_here, context_of, numbers, pieces, write_study
+from conftest import ROOT, command, compute_here, numbers, pieces, write_study
 
 import brlbench
 from brlbench import shipped
@@ -145,8 +145,9 @@ def test_an_item_sees_what_is_missing_only_after_those_that_it_needs(tmp_path):
     items = {str(number): Round(number) for number in range(3)}
     jobs = pack(items, dict.fromkeys(items, Price(1)), 600)
     assert [job.needs for job in jobs.values()] == [[], ["rounds/0"], ["rounds/1"]]
-    workers = Workers(context_of(Run.of(write_study(tmp_path, STUDY), tmp_path)))
-    stages.compute(workers, [(item, range(1)) for item in items.values()])
+    (run := Run.of(write_study(tmp_path, STUDY), tmp_path)).begin(print)
+    stages.compute(Workers(run.context()), [(item, range(1)) for item in items.values()])
+    run.end()
     assert done == ["0", "1"]
 
 

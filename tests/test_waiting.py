@@ -56,7 +56,7 @@ def test_only_a_short_study_on_one_machine_is_one_job(tmp_path, episodes, on_clu
     assert schedule.last_job == ("shard/0" if len(jobs) == 1 else "report")
 
 
-REHEARSAL = """
+WARM_UP = """
 import pathlib
 import numpy as np
 from numba.core import event
@@ -72,14 +72,14 @@ workers.size = 2
 warm_up.warm_up(workers, run.items)
 assert not any(run.workspace.pieces(cell) for cell in run.plan.cells)
 
-discounted_total(np.zeros((1, 1)), 1)  # too small to warm_up
+discounted_total(np.zeros((1, 1)), 1)  # too small to need a warm-up
 with event.install_recorder("numba:compiler_lock") as recorder:
     stages.compute_whole(workers)
 assert not recorder.buffer
 """
 
 
-def test_a_rehearsal_leaves_the_real_work_nothing_to_compile(tmp_path):
+def test_a_warm_up_leaves_the_real_work_nothing_to_compile(tmp_path):
     agents = "[{type: bamcp, simulations: 1}, {type: opps, max_length: 2, tuning: {pulls: 200}}]"
     write_study(tmp_path, f"{{tests: GC, priors: [GC, U], episodes: 70, agents: {agents}}}")
-    subprocess.run([sys.executable, "-c", REHEARSAL], cwd=tmp_path, check=True, timeout=500)
+    subprocess.run([sys.executable, "-c", WARM_UP], cwd=tmp_path, check=True, timeout=500)

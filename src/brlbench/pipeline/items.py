@@ -47,13 +47,13 @@ class Item(ABC):
     def missing(self, workspace: Workspace, units: range) -> list[range]:
         """Those of the units that are still wanted: in no file, or in a damaged one."""
 
-    @abstractmethod
     def compute(self, workers: Workers, units: range) -> None:
         """Compute missing units. Save as it goes, and tell `workers.context.monitor`."""
+        raise NotImplementedError
 
     @classmethod
     def compute_all(cls, workers: Workers, work: Sequence[tuple[Self, range]]) -> None:
-        """A job's share. A stage may do better, so that no rank waits between items."""
+        """A job's share. A stage may override this in place of `compute`, so that no rank waits between items."""
         for item, units in work:
             item.compute(workers, units)
 

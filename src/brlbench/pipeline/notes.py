@@ -53,6 +53,12 @@ class Notes:
             temporary.write_text(json.dumps(asdict(note)))
             temporary.replace(self._folder / name)
 
+    def tell(self, kind: Kind, job: str, text: str) -> None:
+        """From within the job, so to its log too."""
+        self.write(Note(kind, job, text))
+        with suppress(OSError):  # a full disk, or a launcher that is gone
+            print(f"{kind}: {text}", flush=True)
+
     def read(self) -> list[Note]:
         """Oldest first. Lists one folder, and opens only what is new or under way. What fails is read next time."""
         with suppress(OSError):

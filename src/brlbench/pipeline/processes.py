@@ -1,4 +1,7 @@
-"""Worker processes on this machine, which can run classes that only a notebook or a script defines."""
+"""Worker processes on this machine, with the threads of a job's rank.
+
+Users' code may crash or hang in them, and may be classes that only a notebook or a script defines.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -19,11 +22,12 @@ _own_context: list[Context] = []  # in a worker
 
 
 class Processes(Workers):
-    def __init__(self, context: Context, size: int, recipe: bytes) -> None:
-        """`recipe` is a pickled function that makes a member's context."""
+    """`close` ends them."""
+
+    def __init__(self, context: Context, size: int) -> None:
         super().__init__(context)
-        self.size = size
-        self._executor = ProcessPoolExecutor(size, initializer=_join, initargs=(recipe,), env=thread_limits(1))
+        self.size, pickled = size, cloudpickle.dumps(context)
+        self._executor = ProcessPoolExecutor(size, initializer=_join, initargs=(pickled,), env=thread_limits(1))
 
     def as_finished(self, task: Callable[..., Any], arguments: Arguments) -> Iterator[tuple[int, Any] | None]:
         numbered, running = enumerate(arguments), dict[Future[Any], int]()
@@ -42,12 +46,12 @@ class Processes(Workers):
         except BrokenProcessPool as error:
             raise Error("a process died, as when an agent crashes or memory runs out; try cores=1") from error
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
         self._executor.shutdown(kill_workers=True)
 
 
-def _join(recipe: bytes) -> None:
-    _own_context.append(cloudpickle.loads(recipe)())
+def _join(context: bytes) -> None:
+    _own_context.append(cloudpickle.loads(context))
 
 
 def _work(task: Callable[..., Any], values: tuple[Any, ...]) -> tuple[Any, list[str]]:

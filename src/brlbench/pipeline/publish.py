@@ -33,6 +33,7 @@ def report(archive: Path, out: Path) -> list[str]:
 
 
 def publish(archive: Path, workspace: Workspace) -> None:
+    """Move an archive into the output folder, with its report."""
     out, before, new = workspace.folder.parent, _published(workspace), Archive(archive)
     retract(workspace)
     if (out / NAME).exists() and (_would_lose(out / NAME, new.plan) or _was_redone(out / NAME, new)):
@@ -45,6 +46,7 @@ def publish(archive: Path, workspace: Workspace) -> None:
         (out / stale).unlink(missing_ok=True)
     files = {name: fingerprint(out / name) for name in names}
     (workspace.folder / PUBLISHED).write_text(json.dumps({"plan": new.plan.digest, "files": files, "seal": _seal(out)}))
+    archive.unlink()
 
 
 def retract(workspace: Workspace) -> None:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 # In the work folder:
 PLAN, SCHEDULE, PUBLISHED, RUNS, LOGS = "plan.h5", "jobs.json", "published.json", "runs", "logs"
-TIMINGS = "timings.jsonl"  # beside the plan of a sample
 
 
 @dataclass

@@ -5,27 +5,23 @@ of its episodes come out the same again.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import chdir
+from contextlib import chdir, closing
 from functools import partial
 from pathlib import Path
-
-import cloudpickle
 
 from brlbench.engine.outcomes import UNREPEATABLE, different_episodes
 from brlbench.errors import Error
 from brlbench.pipeline.context import Context
 from brlbench.pipeline.items import Item
 from brlbench.pipeline.processes import Processes
-from brlbench.pipeline.schedule import PLAN
-from brlbench.pipeline.stages.episodes import EpisodesItem
-from brlbench.pipeline.stages.optimum import CeilingItem
+from brlbench.pipeline.stages.episodes import outcomes_of
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import Episodes
 from brlbench.storage.workspace import Workspace
 from brlbench.study import reads
 from brlbench.study.cells import Cell, Work
 from brlbench.study.costs import distinct
-from brlbench.study.loading import code_behind
+from brlbench.study.loading import Loader, code_behind
 from brlbench.study.plan import Plan
 
 _REPLAYS = 3  # episodes of each cell
@@ -34,13 +30,13 @@ _REPLAYS = 3  # episodes of each cell
 class Audit:
     """For a plan that has just been read, in the caller's folder."""
 
-    def __init__(self, plan: Plan, study_folder: Path) -> None:
-        self._plan, self._places = plan, (study_folder, Path.cwd())
+    def __init__(self, plan: Plan, loader: Loader) -> None:
+        self._plan, self._loader, self._places = plan, loader, (loader.folder, Path.cwd())
         self._named: dict[str, set[str]] = {}  # by each key that users' code decides: inputs known before it runs
         self._cells = {cell.key: cell for cell in plan.all_work}
         self._offline = {key for cell in plan.all_work for key in cell.work_keys - {cell.key, cell.pool.key}}
         for cell in plan.all_work:
-            for code, keys in code_behind(cell, study_folder):
+            for code, keys in code_behind(cell, loader.folder):
                 parameters = cell.spec.parameters if isinstance(cell, Cell) and cell.pool.key not in keys else {}
                 names = {*reads.files_named(code.text, parameters, code.home, *self._places)}
                 names.update(reads.variables_named(code.text))
@@ -57,9 +53,7 @@ class Audit:
     def unfit(self, archive: Archive, workspace: Workspace) -> set[str]:
         """The keys not to take from an archive. What this folder has begun must not mix with work on other inputs."""
         held = {key: inputs for key, inputs in archive.inputs.items() if workspace.inputs(key) is None}
-        return {
-            key for key in self._named if key not in held or self._changed(key, held[key], partial(_archived, archive))
-        }
+        return {key for key in self._named if key not in held or self._changed(key, held[key], archive.episodes_like)}
 
     def adopt(self, archive: Archive, item: Item, workspace: Workspace) -> None:
         for key in self._named.keys() & {item.key, *item.needs}:
@@ -101,15 +95,12 @@ class Audit:
         """In a process like a job's, since rounding may depend on threads, and the code may crash."""
         if not cell_ids:
             return []
-        recipe = partial(_context, workspace.folder.absolute(), self._places[0])
-        with chdir(self._places[1]):
-            workers = Processes(recipe(), 1, cloudpickle.dumps(recipe))
+        context = Context(workspace.folder.absolute(), self._loader, {})
+        with chdir(self._places[1]), closing(Processes(context, 1)) as workers:
             try:
                 return list(workers.map(_agrees, [(cell_id,) for cell_id in cell_ids]))
             except Error as error:
                 raise Error(f"stored work is kept, but could not be checked by a replay: {error}") from None
-            finally:
-                workers.dismiss()
 
 
 def resting_on(keys: Iterable[str], items: Mapping[str, Item]) -> set[str]:
@@ -121,14 +112,6 @@ def resting_on(keys: Iterable[str], items: Mapping[str, Item]) -> set[str]:
     return found
 
 
-def _archived(archive: Archive, cell: Work) -> Episodes | None:
-    return next((archive.episodes(old) for old in archive.plan.cells if old.key == cell.key), None)
-
-
-def _context(work: Path, study_folder: Path) -> Context:
-    return Context(Archive(work / PLAN).plan, Workspace(work), study_folder, {})
-
-
 def _agrees(context: Context, cell_id: str) -> bool:
     work, cell, workspace = context.work[cell_id], context.cells.get(cell_id), context.workspace
     episodes, search = workspace.read_episodes(work), cell and workspace.finished_search(cell)
@@ -136,6 +119,5 @@ def _agrees(context: Context, cell_id: str) -> bool:
         return True
     if cell and cell.offline.tuning and not search:
         return False
-    stage = EpisodesItem if cell else CeilingItem
-    again = partial(stage.outcomes, context, cell_id, search.chosen if search else {}, watched=False)
+    again = partial(outcomes_of, context, cell_id, search.chosen if search else {}, watched=False)
     return next(different_episodes(episodes.outcomes, _REPLAYS, again), None) is None

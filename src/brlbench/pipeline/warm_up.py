@@ -36,7 +36,7 @@ def _runs_no_users_code(cell: Cell) -> bool:
 
 
 def _agent(context: Context, cell: Cell) -> Agent:
-    with context.agent(cell) as agent:
+    with context.loader.agent(cell) as agent:
         return space_of(agent).candidates()[0]
 
 

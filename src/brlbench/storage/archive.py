@@ -27,7 +27,7 @@ from brlbench.storage.hdf5 import Damaged
 from brlbench.storage.records import Episodes, SearchRecord, training_from_arrays, training_to_arrays
 from brlbench.storage.workspace import Workspace
 from brlbench.study.cells import Cell, Work, by_kind, seeds_among
-from brlbench.study.costs import searches, trainings
+from brlbench.study.costs import distinct, searches, trainings
 from brlbench.study.plan import Plan
 from brlbench.study.reads import Inputs
 
@@ -176,6 +176,14 @@ class Archive:
     def episodes(self, cell: Work) -> Episodes | None:
         name = _group_of(cell)
         return Episodes.from_arrays(self._get(name)) if name in self.results else None
+
+    def episodes_like(self, work: Work) -> Episodes | None:
+        """Those with the key of another plan's work, whatever their names here."""
+        return self.episodes(self._work_by_key[work.key]) if work.key in self._work_by_key else None
+
+    @cached_property
+    def _work_by_key(self) -> dict[str, Work]:
+        return {work.key: work for work in distinct(self.plan.all_work)}
 
     def search(self, cell: Cell) -> SearchRecord | None:
         if (name := f"searches/{cell.search_key}") not in self.results:

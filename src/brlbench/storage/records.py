@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import binding
 
 from brlbench.contract.trained import Training
-from brlbench.engine.outcomes import Outcomes
+from brlbench.engine.outcomes import Outcomes, join, take
 from brlbench.storage.hdf5 import TRAINED, checksum, strings
 from brlbench.tuning.tally import Tally
 
@@ -28,6 +28,14 @@ class Episodes:
 
     def __len__(self) -> int:
         return len(self.outcomes["episode"])
+
+    @classmethod
+    def joined(cls, parts: list["Episodes"]) -> "Episodes":
+        machines = without_repeats([machine for part in parts for machine in part.machines])
+        return cls(join(part.outcomes for part in parts), machines)
+
+    def part(self, rows: slice) -> "Episodes":
+        return Episodes(take(self.outcomes, rows), self.machines)
 
     def runs(self) -> list[range]:
         """The stretches of consecutive episodes."""

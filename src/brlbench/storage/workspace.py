@@ -12,11 +12,10 @@ import h5py
 
 from brlbench.arrays import Array
 from brlbench.contract.trained import Training
-from brlbench.engine.outcomes import join, take
 from brlbench.engine.pool import Block
 from brlbench.engine.precision import is_precise, looks
 from brlbench.storage import hdf5
-from brlbench.storage.records import Episodes, SearchRecord, training_from_arrays, training_to_arrays, without_repeats
+from brlbench.storage.records import Episodes, SearchRecord, training_from_arrays, training_to_arrays
 from brlbench.study.cells import Cell, Work, digest
 from brlbench.study.reads import Inputs
 
@@ -41,10 +40,7 @@ class Workspace:
 
     def block_checksum(self, cell: Work, number: int) -> str:
         """Empty for a block that is not there."""
-        if not self.is_whole(self.block_path(cell, number)):
-            return ""
-        with h5py.File(self.block_path(cell, number), locking=False) as file:
-            return str(file.attrs["sha256"])
+        return hdf5.checksum(arrays) if (arrays := self._read(self.block_path(cell, number))) else ""
 
     def read_search(self, cell: Cell) -> SearchRecord | None:
         arrays = self._read(self._search_path(cell))
@@ -91,9 +87,8 @@ class Workspace:
                 found[range(int(start), int(stop))] = path
         return dict(sorted(found.items(), key=lambda item: item[0].start))
 
-    def whole_pieces(self, cell: Work, within: range | None = None) -> list[range]:
+    def whole_pieces(self, cell: Work, within: range) -> list[range]:
         """The episodes of the undamaged pieces that reach into a range."""
-        within = within or range(cell.episodes)
         near = {r: path for r, path in self.pieces(cell).items() if r.start < within.stop and within.start < r.stop}
         return [episodes for episodes, path in near.items() if self.is_whole(path)]
 
@@ -102,14 +97,13 @@ class Workspace:
         _write(self._pieces_folder(cell) / f"{episodes.start}-{episodes.stop}.h5", piece.to_arrays())
 
     def read_episodes(self, cell: Work) -> Episodes | None:
-        parts, machines, covered = [], [], 0
+        parts, covered = [], 0
         for episodes, path in self.pieces(cell).items():
             new = range(max(covered, episodes.start), min(episodes.stop, cell.episodes))
             if new and (arrays := self._read(path)):
-                piece, covered = Episodes.from_arrays(arrays), new.stop
-                parts.append(take(piece.outcomes, slice(new.start - episodes.start, new.stop - episodes.start)))
-                machines += piece.machines
-        return Episodes(join(parts), without_repeats(machines)) if parts else None
+                rows, covered = slice(new.start - episodes.start, new.stop - episodes.start), new.stop
+                parts.append(Episodes.from_arrays(arrays).part(rows))
+        return Episodes.joined(parts) if parts else None
 
     def precise_at(self, seeds: list[Cell], most: int) -> int | None:
         """The first look, of `most` episodes or fewer, at which an agent's cells are known to reach their precision."""

@@ -1,18 +1,15 @@
 """Rough estimates of a cell's needs, for packing jobs, requesting resources and showing progress."""
 
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
-from pathlib import Path
+from collections.abc import Iterable
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
-from brlbench.contract.agent import Agent
 from brlbench.contract.hooks import demands_of, most_lanes
 from brlbench.engine.controls import controls_seconds
 from brlbench.engine.judged import judging_seconds
 from brlbench.engine.pool import block_size
 from brlbench.study.cells import CeilingWork, Cell, Work
-from brlbench.study.loading import loaded_agent
+from brlbench.study.loading import Loader
 from brlbench.study.plan import Plan
 from brlbench.tuning.space import space_of
 
@@ -20,7 +17,6 @@ from brlbench.tuning.space import space_of
 _TYPICAL_SLOWDOWN = 1.5
 _SEARCH_SLOWDOWN = 1.4  # a search plays small batches, and draws their MDPs
 _Work = TypeVar("_Work", bound=Work)
-_Loader = Callable[[Cell, Path], AbstractContextManager[Agent]]
 
 
 class Cost(NamedTuple):
@@ -38,12 +34,12 @@ class Cost(NamedTuple):
         return self._replace(episode_seconds=episode, search_seconds=search, guessed=False)
 
 
-def estimate_costs(plan: Plan, folder: Path, load: _Loader = loaded_agent) -> dict[str, Cost]:
+def estimate_costs(plan: Plan, loader: Loader) -> dict[str, Cost]:
     """By cell key."""
-    return {cell.key: _estimate(plan, cell, load, folder) for cell in plan.all_work}
+    return {cell.key: _estimate(plan, cell, loader) for cell in plan.all_work}
 
 
-def _estimate(plan: Plan, cell: Work, load: _Loader, folder: Path) -> Cost:
+def _estimate(plan: Plan, cell: Work, loader: Loader) -> Cost:
     setting = plan.setting(cell)
     mdp_seconds = 1e-5 + 5e-8 * setting.test.states**2 * setting.test.actions
     pool_bytes = (3 * block_size(setting.test) + 10) * setting.test.rewards.nbytes
@@ -51,7 +47,7 @@ def _estimate(plan: Plan, cell: Work, load: _Loader, folder: Path) -> Cost:
         seconds, own_bytes = cell.ceiling.needs(setting)
         return Cost(_TYPICAL_SLOWDOWN * seconds, 0, mdp_seconds, own_bytes + pool_bytes)
     assert isinstance(cell, Cell)
-    with load(cell, folder) as loaded:
+    with loader.agent(cell) as loaded:
         candidates = space_of(loaded).candidates()
         demands = [demands_of(agent, setting.prior, setting.protocol) for agent in candidates]
     step = fmean(demand.seconds_per_step for demand in demands)

@@ -1,14 +1,33 @@
-"""A cell's agent, from the files that the study names."""
+"""A cell's agent, from the files that the study names or from its caller's hands."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from brlbench.contract.agent import Agent
+from brlbench.engine.afresh import Revival
 from brlbench.errors import Error
+from brlbench.problems.problem import Problem
 from brlbench.study.agent_types import agent_type
 from brlbench.study.cells import Cell, Work
 from brlbench.study.user_code import UserCode, already_loaded
+
+
+class Loader(NamedTuple):
+    """All that a frozen plan lacks: its study's folder, and what no file holds."""
+
+    folder: Path
+    agents: Mapping[str, Agent] = {}  # by cell
+    problems: Mapping[str, Problem] = {}  # by digest
+
+    def agent(self, cell: Cell) -> AbstractContextManager[Agent]:
+        return nullcontext(self.agents[cell.id]) if cell.id in self.agents else loaded_agent(cell, self.folder)
+
+    def revival(self, cell: Cell) -> Revival:
+        """What loads the agent's code in another process."""
+        return nullcontext if cell.id in self.agents else partial(loaded_agent, cell, self.folder)
 
 
 @contextmanager

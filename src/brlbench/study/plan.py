@@ -4,7 +4,6 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import cast
 
 from brlbench.contract.trained import Training
@@ -16,6 +15,7 @@ from brlbench.problems.problem import Problem
 from brlbench.protocol import Protocol
 from brlbench.study.agent_types import BUILT_IN, AgentType
 from brlbench.study.cells import CeilingWork, Cell, Work, digest
+from brlbench.study.loading import Loader
 from brlbench.study.samplers import NamedFamily
 
 
@@ -87,16 +87,16 @@ class Plan:
         """With the seed of the cell's training or search."""
         return replace(self.setting(cell), seed=cell.pool.seed if cell.offline.seed is None else cell.offline.seed)
 
-    def with_samplers(self, folder: Path) -> "Plan":
-        """A plan from an archive, for a run of the study in `folder`: its families can draw again."""
+    def with_problems(self, loader: Loader) -> "Plan":
+        """A plan from an archive, for a run: its families can draw again."""
         families: dict[str, Problem] = {
             cell.pool.test_digest: NamedFamily(
-                self.distributions[cell.pool.test_digest], folder=folder, **cell.pool.sampler
+                self.distributions[cell.pool.test_digest], folder=loader.folder, **cell.pool.sampler
             )
             for cell in {cell.pool.test_digest: cell for cell in self.cells}.values()
             if cell.pool.sampler
         }
-        return replace(self, distributions=ChainMap(families, self.distributions))  # type: ignore[arg-type]
+        return replace(self, distributions=ChainMap(loader.problems, families, self.distributions))  # type: ignore[arg-type]
 
     def is_current(self, work: Work) -> bool:
         """Whether this version of brlbench has its agent or ceiling, and gives its numbers."""

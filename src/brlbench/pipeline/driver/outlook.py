@@ -10,7 +10,6 @@ from brlbench.pipeline.driver.run import Run
 from brlbench.pipeline.schedule import Job
 from brlbench.report.text import duration
 from brlbench.study.cells import Cell
-from brlbench.study.loading import loaded_agent
 from brlbench.tuning.space import space_of
 
 _PROCESS_SECONDS = 2.5  # to import libraries and load compiled code
@@ -46,7 +45,7 @@ def _compiling_seconds(run: Run, cells: list[Cell]) -> float:
     cached = {path.name for path in cache_folder().iterdir()}
     seconds = 0 if cached else _COMPILING_SECONDS
     for cell in {cell.spec.type: cell for cell in cells}.values():
-        with chdir(run.cwd), loaded_agent(cell, run.study_folder) as loaded:
+        with chdir(run.cwd), run.loader.agent(cell) as loaded:
             agent = space_of(loaded).candidates()[0]
             if is_compiled(agent):
                 label = kernels_of(agent, *run.plan.told(cell)).label

@@ -9,12 +9,14 @@ import os
 import shutil
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Self
 
+from brlbench.contract.hooks import with_defaults
 from brlbench.errors import Error
 from brlbench.pipeline import stages
+from brlbench.pipeline.context import Context
 from brlbench.pipeline.driver.queue import cancel_leftover_jobs
 from brlbench.pipeline.driver.timing import timed_costs
 from brlbench.pipeline.items import Item, Price
@@ -24,25 +26,33 @@ from brlbench.pipeline.stale import Audit, resting_on
 from brlbench.storage.archive import NAME, Archive, write_archive
 from brlbench.storage.hdf5 import Damaged
 from brlbench.storage.workspace import FOLDER, Workspace, gaps
-from brlbench.study.costs import Cost, estimate_costs
-from brlbench.study.expand import read_study
-from brlbench.study.plan import Plan
+from brlbench.study.costs import estimate_costs
+from brlbench.study.document import Document
+from brlbench.study.expand import expand_study
+from brlbench.study.loading import Loader
+from brlbench.study.sources import Sources
 from brlbench.study.user_code import forget_loaded_code
 
 
 class Run:
-    def __init__(self, plan: Plan, costs: Mapping[str, Cost], study_folder: Path, out: Path) -> None:
-        self.plan, self.costs, self.study_folder, self.out = plan, dict(costs), study_folder, out
-        self.items = stages.items_of(plan)
-        self.workspace = Workspace(out / FOLDER, tidies=False)
-        self.cwd, self._audit = Path.cwd(), Audit(plan, study_folder)  # users' code runs in the caller's folder
+    def __init__(self, document: Document, sources: Sources, out: Path) -> None:
+        forget_loaded_code()
+        self.plan = plan = expand_study(document, sources)
+        in_hand = [cell for cell in plan.cells if cell.agent in sources.agents]
+        agents = {cell.id: with_defaults(sources.agents[cell.agent], *plan.told(cell)) for cell in in_hand}
+        self.loader = Loader(sources.folder, agents, {problem.digest: problem for problem in sources.problems.values()})
+        self.costs, self.items = estimate_costs(plan, self.loader), stages.items_of(plan)
+        self.out, self.workspace = out, Workspace(out / FOLDER, tidies=False)
+        self.cwd, self._audit = Path.cwd(), Audit(plan, self.loader)  # users' code runs in the caller's folder
         self._lock: int | None = None
 
     @classmethod
     def of(cls, study: Path, out: Path) -> Self:
-        forget_loaded_code()
-        plan = read_study(study)
-        return cls(plan, estimate_costs(plan, study.parent), study.parent, out)
+        return cls(Document(study), Sources(study.absolute().parent), out)
+
+    def context(self) -> Context:
+        """Once it has begun."""
+        return Context(self.workspace.folder, self.loader, self.unit_seconds())
 
     def prices(self) -> dict[str, Price]:
         return {key: item.price(self.costs) for key, item in self.items.items()}
@@ -57,7 +67,8 @@ class Run:
             for cell in self.plan.cells
             if cell.scoring.precision or missing[cell.key] or missing.get(cell.search_key)
         ]
-        self.costs |= timed_costs(self.plan, cells, self.costs, self.study_folder, self.cwd)
+        with chdir(self.cwd):
+            self.costs |= timed_costs(self.plan, cells, self.costs, self.loader)
 
     def missing(self) -> dict[str, list[range]]:
         """By item key, the units that neither the work folder nor an archive holds."""
@@ -105,7 +116,7 @@ class Run:
 
     def _offers(self, missing: Mapping[str, list[range]]) -> Iterator[tuple[Archive, Item]]:
         """Each unfinished item with each archive that may have it: the output folder's, and one beside the study."""
-        for path in dict.fromkeys([self.out / NAME, self.study_folder / NAME]):
+        for path in dict.fromkeys([self.out / NAME, self.loader.folder / NAME]):
             try:
                 archive = Archive(path) if path.exists() else None
                 if archive and archive.plan.cells:

@@ -1,41 +1,46 @@
 """Replace the guessed cost of users' agents by a short sample. They run in a child, since they may hang or crash."""
 
-import json
-import os
-import subprocess
-import sys
+import io
 import tempfile
+import time
 import warnings
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, redirect_stdout, suppress
 from dataclasses import replace
-from itertools import zip_longest
+from functools import cache, partial
+from itertools import repeat, zip_longest
 from pathlib import Path
 from statistics import fmean
 
-from brlbench.pipeline.schedule import PLAN, TIMINGS
-from brlbench.pipeline.threads import thread_limits
+from brlbench.contract.agent import Agent
+from brlbench.engine.loop import played_with
+from brlbench.engine.outcomes import measure
+from brlbench.engine.pool import draw_block
+from brlbench.engine.setting import Setting
+from brlbench.errors import Error
+from brlbench.pipeline.context import Context
+from brlbench.pipeline.processes import Processes
+from brlbench.pipeline.schedule import PLAN
 from brlbench.storage.archive import write_archive
 from brlbench.study.cells import Cell
 from brlbench.study.costs import Cost, distinct
+from brlbench.study.loading import Loader
 from brlbench.study.plan import Plan
+from brlbench.tuning.space import space_of
 
 _LIMIT_SECONDS = 60
-_MOST_CELLS = 16
+_MOST_CELLS, _MOST_EPISODES = 16, 256
+_ENOUGH_SECONDS = 0.25
 
 
-def timed_costs(
-    plan: Plan, cells: list[Cell], costs: Mapping[str, Cost], study_folder: Path, cwd: Path
-) -> dict[str, Cost]:
+def timed_costs(plan: Plan, cells: list[Cell], costs: Mapping[str, Cost], loader: Loader) -> dict[str, Cost]:
     """For those of the cells whose type could be timed. Cells left out of the sample go by the others of their type."""
     by_type: dict[str, list[Cell]] = {}
     for cell in distinct(cell for cell in cells if costs[cell.key].guessed and not cell.offline.training):
         by_type.setdefault(cell.spec.type, []).append(cell)
     spread = (group[:: -(-len(group) // _MOST_CELLS)] for group in by_type.values())
     sample = [cell for turn in zip_longest(*spread) for cell in turn if cell][: max(_MOST_CELLS, len(by_type))]
-    seconds = (
-        _time(replace(plan, cells=sample, baselines=[], ceilings=[], files={}), study_folder, cwd) if sample else {}
-    )
+    seconds = _time(replace(plan, cells=sample, baselines=[], ceilings=[], files={}), loader) if sample else {}
     timed: dict[str, Cost] = {}
     for group in by_type.values():
         if ratios := {c.key: seconds[c.key] / costs[c.key].episode_seconds for c in group if c.key in seconds}:
@@ -45,15 +50,56 @@ def timed_costs(
     return timed
 
 
-def _time(plan: Plan, study_folder: Path, cwd: Path) -> dict[str, float]:
+def _time(plan: Plan, loader: Loader) -> dict[str, float]:
+    """By key, the last estimate of an episode that came in time."""
+    seconds, until = dict[str, float](), time.monotonic() + _LIMIT_SECONDS
     with tempfile.TemporaryDirectory() as folder:
         write_archive(Path(folder, PLAN), plan)
-        Path(folder, TIMINGS).touch()
-        words = [sys.executable, "-P", "-m", "brlbench.pipeline.worker.sample", folder, str(study_folder)]
-        quiet, env = subprocess.DEVNULL, os.environ | thread_limits(1)  # as in a job
-        with suppress(subprocess.TimeoutExpired):
-            subprocess.run(words, cwd=cwd, env=env, stdin=quiet, stdout=quiet, stderr=quiet, timeout=_LIMIT_SECONDS)
-        records = [json.loads(line) for line in Path(folder, TIMINGS).read_text().splitlines()]
-    for error in dict.fromkeys(record["error"] for record in records if "error" in record):
-        warnings.warn(error, stacklevel=1)
-    return {record["key"]: record["seconds"] for record in records if "seconds" in record}
+        with closing(Processes(Context(Path(folder), loader, {}), 1)) as child, suppress(Error):  # if it crashes
+            for finished in child.as_finished(_next_estimate, repeat(())):
+                if time.monotonic() > until or (finished and not finished[1]):
+                    break
+                seconds.update([finished[1]] if finished else [])
+    return seconds
+
+
+def _next_estimate(context: Context) -> tuple[str, float] | None:
+    with redirect_stdout(io.StringIO()):
+        return next(context.kept(_estimates), None)
+
+
+def _estimates(context: Context) -> Iterator[tuple[str, float]]:
+    """Better and better ones for each cell's key, since this process may be ended at any time."""
+    for cell in context.plan.cells:
+        try:
+            with context.loader.agent(cell) as agent:
+                candidates = space_of(agent).candidates()
+                for seconds in _episode_seconds(candidates[len(candidates) // 2], context.plan.setting(cell)):
+                    yield cell.key, seconds
+        except Exception as error:  # a user's code may raise anything
+            warnings.warn(str(error), stacklevel=1)
+
+
+def _episode_seconds(agent: Agent, setting: Setting) -> Iterator[float]:
+    """By the wall clock, on which time limits run: from ever longer starts of an episode, then from more episodes."""
+    horizon, block = setting.protocol.horizon, cache(partial(draw_block, setting))
+    batch = len(played_with(agent, setting, range(1)))  # a batched learner's episodes come only so many at a time
+
+    def timed(steps: int, episodes: int = 1) -> float:
+        protocol = setting.protocol._replace(horizon=steps)
+        short = setting if steps == horizon else replace(setting, protocol=protocol, curves=None)
+        block(0)
+        started = time.perf_counter()
+        measure(agent, short, range(batch, batch * (1 + episodes)), lambda _, n: block(n))  # 0 is played twice
+        return time.perf_counter() - started
+
+    timed(1)  # compiles, and loads
+    start = seconds = timed(1)
+    steps = episodes = 1
+    yield start / batch
+    while steps < horizon and seconds - start < _ENOUGH_SECONDS:
+        seconds = timed(steps := min(4 * steps, horizon))
+        yield (start + max(seconds - start, 0) * (horizon - 1) / (steps - 1)) / batch
+    while steps == horizon and seconds < _ENOUGH_SECONDS and episodes * batch < _MOST_EPISODES:
+        seconds = timed(steps, episodes := 4 * episodes)
+        yield seconds / episodes / batch

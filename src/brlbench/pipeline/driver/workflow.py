@@ -103,7 +103,7 @@ class Driver:
             jobs=jobs,
             published=not jobs and is_published(run.plan, run.workspace),
             unit_seconds=run.unit_seconds(),
-            study_folder=str(run.study_folder),
+            study_folder=str(run.loader.folder),
             cwd=str(run.cwd),
             python="python" if options.in_conda else sys.executable,
             launcher=launcher,

@@ -5,7 +5,6 @@ from itertools import groupby
 
 from brlbench.pipeline.items import Item
 from brlbench.pipeline.stages.episodes import EpisodesItem
-from brlbench.pipeline.stages.optimum import CeilingItem
 from brlbench.pipeline.stages.pool import PoolItem
 from brlbench.pipeline.stages.rounds import RoundItem
 from brlbench.pipeline.stages.search import SearchItem
@@ -14,7 +13,7 @@ from brlbench.pipeline.workers import Workers
 from brlbench.study.plan import Plan
 
 # Each may need those before it.
-STAGES: list[type[Item]] = [PoolItem, TrainItem, SearchItem, EpisodesItem, RoundItem, CeilingItem]
+STAGES: list[type[Item]] = [PoolItem, TrainItem, SearchItem, EpisodesItem, RoundItem]
 
 
 def items_of(plan: Plan) -> dict[str, Item]:

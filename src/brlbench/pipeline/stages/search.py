@@ -50,7 +50,7 @@ class SearchItem(Item):
             steps = search.steps(record.tally, lambda tasks: workers.map(_pull, ((cell.id, *task) for task in tasks)))
             while not record.finished:
                 until = time.monotonic() + SAVE_SECONDS
-                with nullcontext() if self.parallel else context.agent(cell):  # UCB1 pulls here, not in tasks
+                with nullcontext() if self.parallel else context.loader.agent(cell):  # UCB1 pulls here, not in tasks
                     for _ in steps:
                         context.monitor.count(self.key, self._pulls_done(record) - counted)
                         counted = self._pulls_done(record)
@@ -92,9 +92,12 @@ def _label(cell: Cell) -> str:
 
 def _search(context: Context, cell_id: str) -> Search:
     cell = context.cells[cell_id]
-    with context.agent(cell) as agent:
+    with context.loader.agent(cell) as agent:
         return Search(
-            agent, context.plan.offline_setting(cell), Tuning(**cell.offline.tuning or {}), Watch(context.revival(cell))
+            agent,
+            context.plan.offline_setting(cell),
+            Tuning(**cell.offline.tuning or {}),
+            Watch(context.loader.revival(cell)),
         )
 
 
@@ -102,7 +105,7 @@ def _pull(context: Context, cell_id: str, candidate: int, episodes: range, phase
     cell = context.cells[cell_id]
     with context.monitor.watching(_label(cell)):
         search = context.kept(_search, cell_id)
-        with context.agent(cell):
+        with context.loader.agent(cell):
             pulled = search.pull(candidate, episodes, phase)
     context.note_inputs(cell)
     return pulled

@@ -37,9 +37,6 @@ class TrainItem(Item):
     def missing(self, workspace: Workspace, units: range) -> list[range]:
         return [] if workspace.training_checksum(self.key) else [units]
 
-    def compute(self, workers: Workers, units: range) -> None:
-        self.compute_all(workers, [(self, units)])
-
     @classmethod
     def compute_all(cls, workers: Workers, work: Sequence[tuple[Self, range]]) -> None:
         for number, training in filter(None, workers.as_finished(_train, [(item._cell.id,) for item, _ in work])):
@@ -73,8 +70,8 @@ def _label(cell: Cell) -> str:
 
 def _train(context: Context, cell_id: str) -> Training:
     cell = context.cells[cell_id]
-    with context.monitor.watching(_label(cell)), context.agent(cell) as agent:
+    with context.monitor.watching(_label(cell)), context.loader.agent(cell) as agent:
         assert isinstance(agent, TrainedAgent)
-        training = train_alone(agent, context.plan.offline_setting(cell), context.revival(cell))
+        training = train_alone(agent, context.plan.offline_setting(cell), context.loader.revival(cell))
     context.note_inputs(cell)
     return training

@@ -23,19 +23,19 @@ from brlbench.pipeline.monitor import Monitor
 from brlbench.pipeline.mpi import Ranks
 from brlbench.pipeline.notes import Kind, Note, Notes
 from brlbench.pipeline.publish import is_published, publish
-from brlbench.pipeline.schedule import PLAN, Schedule
+from brlbench.pipeline.schedule import Schedule
 from brlbench.pipeline.warm_up import warm_up
 from brlbench.pipeline.worker.watchdog import Activity
 from brlbench.pipeline.worker.world import World
 from brlbench.pipeline.workers import Workers
-from brlbench.storage.archive import NAME, Archive, write_archive
+from brlbench.storage.archive import NAME, write_archive
 from brlbench.storage.records import this_machine
-from brlbench.storage.workspace import Workspace
+from brlbench.study.loading import Loader
 
 
 def run_rank(run_folder: Path, job: str, size: int, activity: Activity) -> None:
-    reporter, ranks = _Reporter(job, Notes(run_folder), activity), Ranks(size)
-    warnings.showwarning = lambda message, *_: reporter.note(Kind.WARNING, str(message))
+    reporter, ranks = _Reporter(job, notes := Notes(run_folder), activity), Ranks(size)
+    warnings.showwarning = lambda message, *_: notes.tell(Kind.WARNING, job, str(message))
     logging.getLogger("brlbench").addFilter(reporter.pass_on)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
@@ -44,10 +44,10 @@ def run_rank(run_folder: Path, job: str, size: int, activity: Activity) -> None:
             ranks.join()
         work_folder = run_folder.parents[1]
         os.chdir(work_folder)
-        schedule, plan = Schedule.read(work_folder), Archive(work_folder / PLAN).plan
+        schedule = Schedule.read(work_folder)
         with suppress(OSError):  # a cluster's node may lack it
             os.chdir(schedule.cwd)
-        context = Context(plan, Workspace(work_folder), Path(schedule.study_folder), schedule.unit_seconds)
+        context = Context(work_folder, Loader(Path(schedule.study_folder)), schedule.unit_seconds)
         context.monitor, context.machine = reporter, this_machine(ranks.library)
         world = World(context, ranks)
         if ranks.rank:
@@ -83,7 +83,6 @@ def _conclude(workers: Workers, job: str, schedule: Schedule, archive: Path) -> 
         with for_good():
             import_module("brlbench.report.page")
         publish(archive, workspace)
-        archive.unlink()
 
 
 def _interrupt(*_: object) -> None:
@@ -123,21 +122,17 @@ class _Reporter(Monitor, event.Listener):
     def explain(self, error: BaseException) -> None:
         self._activity.accounted_for = True
         if isinstance(error, KeyboardInterrupt):
-            self.note(Kind.STOP, self._activity.describe_stop())
+            self._notes.tell(Kind.STOP, self._job, self._activity.describe_stop())
             return
         is_plain = isinstance(error, Error | OSError)
-        self.note(Kind.ERROR, str(error) if is_plain else f"{self._activity.describe()}: {describe_exception(error)}")
+        cause = str(error) if is_plain else f"{self._activity.describe()}: {describe_exception(error)}"
+        self._notes.tell(Kind.ERROR, self._job, cause)
         if error.__cause__ or not is_plain:
             traceback.print_exception(error)  # for the log
 
-    def note(self, kind: Kind, text: str) -> None:
-        self._notes.write(Note(kind, self._job, text))
-        with suppress(OSError):  # a full disk
-            print(f"{kind}: {text}", flush=True)
-
     def pass_on(self, record: logging.LogRecord) -> bool:
         """To the driver's terminal, in place of the job's log alone."""
-        self.note(Kind.WARNING, record.getMessage())
+        self._notes.tell(Kind.WARNING, self._job, record.getMessage())
         return False
 
     def report(self) -> None:

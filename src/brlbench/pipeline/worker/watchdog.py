@@ -17,7 +17,7 @@ from math import inf
 import psutil
 
 from brlbench.pipeline.mpi import START_CURES, START_SECONDS
-from brlbench.pipeline.notes import Kind, Note, Notes
+from brlbench.pipeline.notes import Kind, Notes
 
 DRIVER = "BRLBENCH_DRIVER"  # the environment variable that holds `driver_identity`
 GRACE_SECONDS = 3  # for a rank to save its work, once it is told to stop
@@ -80,7 +80,8 @@ def watch(work: Callable[[Activity], None], job: str, notes: Notes) -> None:
 
 class _Watchdog:
     def __init__(self, rank: int, activity: Activity, job: str, notes: Notes) -> None:
-        self._rank, self._activity, self._job, self._notes = rank, activity, job, notes
+        self._rank, self._activity = rank, activity
+        self._tell = lambda kind, text: notes.tell(kind, job, text)
         self._kill_at = inf
         self._doing, self._since, self._told_after = "", 0.0, 0.0
 
@@ -105,7 +106,7 @@ class _Watchdog:
     def _stop(self) -> None:
         if self._kill_at == inf:
             self._kill_at = time.monotonic() + GRACE_SECONDS
-            self._note(Kind.STOP, self._activity.describe_stop())
+            self._tell(Kind.STOP, self._activity.describe_stop())
             with suppress(ProcessLookupError):
                 os.kill(self._rank, signal.SIGTERM)
 
@@ -122,19 +123,14 @@ class _Watchdog:
         patience = _PATIENCE_SECONDS + self._activity.expected_seconds
         if (stalled := now - self._since) > max(patience, 3 * self._told_after):
             self._told_after = stalled
-            self._note(
+            self._tell(
                 Kind.WARNING,
                 f"{doing} is overdue: that step has taken {stalled:.0f} s. If it hangs, Ctrl-C keeps finished work",
             )
 
     def _note_crash(self, how: str) -> None:
         cures = f". {START_CURES}" if self._activity.joining_since else ""
-        self._note(Kind.CRASH, f"{self._activity.describe()} {how}{cures}")
-
-    def _note(self, kind: Kind, text: str) -> None:
-        self._notes.write(Note(kind, self._job, text))
-        with suppress(OSError):  # a full disk, or a launcher that is gone
-            print(f"{kind}: {text}", flush=True)
+        self._tell(Kind.CRASH, f"{self._activity.describe()} {how}{cures}")
 
 
 def _how_it_ended(status: int) -> str:
