@@ -15,11 +15,11 @@ from brlbench.pipeline import stages
 from brlbench.pipeline.driver.progress import Progress
 from brlbench.pipeline.driver.run import Run
 from brlbench.pipeline.driver.workflow import Driver, Options
-from brlbench.pipeline.items import Price
 from brlbench.pipeline.notes import Kind, Note, Notes
 from brlbench.pipeline.packing import pack
 from brlbench.pipeline.schedule import SCHEDULE, Schedule
 from brlbench.pipeline.workers import Workers
+from brlbench.study.costs import Price
 
 pytestmark = pytest.mark.filterwarnings("ignore:with fewer")
 

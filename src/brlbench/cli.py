@@ -5,8 +5,9 @@ import shlex
 import signal
 import sys
 import warnings
+from collections import defaultdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich import box
@@ -53,7 +54,7 @@ def run(
             show(folder)
     except KeyboardInterrupt as interruption:
         print(INTERRUPTED, file=sys.stderr)
-        raise typer.Exit(128 + getattr(interruption, "signal_number", signal.SIGINT)) from None
+        raise typer.Exit(128 + next(iter(interruption.args), signal.SIGINT)) from None
 
 
 def show(folder: Path, archive: Path | None = None) -> None:
@@ -75,32 +76,31 @@ def plan(study: Study, out: Out = None) -> None:
 
     run = Run.of(shipped.find_study(study), shipped.output_folder(study, out))
     run.time_users_agents(missing := run.missing())
-    prices, rounds = run.prices(), dict[str, list[str]]()
+    prices, seconds, rounds = run.prices(), run.seconds_left(missing), defaultdict[str, float](float)
     for item in RoundItem.all_of(run.plan):
-        rounds.setdefault(item.cell.id, []).append(item.key)
+        rounds[item.cell.id] += seconds[item.key]
     table, done = Table("Experiment", "Test", "Prior", "Agent", "Episodes done", "Left", box=box.SIMPLE_HEAD), 0
     for cell in run.plan.cells:
         left = sum(len(range(gap.start, min(gap.stop, cell.sure_episodes))) for gap in missing[cell.key])
         time_left = duration(left * prices[cell.key].seconds) if left else "done"
-        if pulls := sum(map(len, missing.get(cell.search_key, []))):
-            time_left += f" + {duration(pulls * prices[cell.search_key].seconds)} offline"
+        if missing.get(cell.search_key):
+            time_left += f" + {duration(seconds[cell.search_key])} offline"
         if cell.offline.training and missing[cell.training_key]:
             price = prices[cell.training_key]
             time_left += " + training" if price.guessed else f" + {duration(price.seconds)} of training"
         episodes = (
             f"{cell.sure_episodes - left:,} of {'the first ' * bool(cell.scoring.precision)}{cell.sure_episodes:,}"
         )
-        if more := sum(sum(map(len, missing[key])) * prices[key].seconds for key in rounds.get(cell.id, [])):
+        if more := rounds[cell.id]:
             time_left = f"{time_left} + up to {duration(more)}".removeprefix("done + ")
         table.add_row(cell.experiment, cell.test, cell.prior, cell.agent_and_seed, episodes, time_left)
         done += not left and not more
-    added: dict[tuple[str, str], list[Any]] = {}
+    added = defaultdict[tuple[str, str], set[str]](set)
     for work in run.plan.optimum_work:
-        added.setdefault((work.experiment, work.test), []).append(work)
-    for (experiment, test), cells in added.items():
-        keys = {key for cell in cells for key in (cell.key, cell.judge) if key}
-        seconds = sum(sum(map(len, missing[key])) * prices[key].seconds for key in keys)
-        table.add_row(experiment, test, "", "(optimum)", "", duration(seconds) if seconds else "done")
+        added[work.experiment, work.test].update(filter(None, (work.key, work.judge)))
+    for (experiment, test), keys in added.items():
+        total = sum(seconds[key] for key in keys)
+        table.add_row(experiment, test, "", "(optimum)", "", duration(total) if total else "done")
     _console().print(table)
     options = Options(shard_seconds=None, cores=min(os.cpu_count() or 1, 4), on_cluster=False, in_conda=False)
     jobs = Driver(run, merges=True).schedule(options, missing).jobs

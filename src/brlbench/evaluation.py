@@ -13,7 +13,6 @@ from brlbench.contract.agent import Agent, parameters_of
 from brlbench.contract.hooks import check_suitable, with_defaults
 from brlbench.contract.trained import TrainedAgent, with_training
 from brlbench.engine import outcomes
-from brlbench.engine.cautions import cautions
 from brlbench.engine.fresh_starts import Watch, train_alone
 from brlbench.engine.pool import draw_block
 from brlbench.engine.procedure import Procedure, Tuning
@@ -23,6 +22,7 @@ from brlbench.engine.stakes import stakes_of
 from brlbench.errors import Error
 from brlbench.fields import explain
 from brlbench.kernels import sizes
+from brlbench.problems.terminal import one_life_warning
 from brlbench.stats.intervals import Estimate
 from brlbench.study.problems import problem_of
 from brlbench.tuning.doubts import doubts
@@ -97,7 +97,7 @@ def evaluate(
     space = space_of(agent)
     for candidate in space.candidates():
         check_suitable(candidate, setting.prior, setting.protocol)
-    for caution in cautions(setting):
+    if caution := one_life_warning(setting.test, setting.protocol.reset_every):
         warnings.warn(caution, stacklevel=2)
 
     seeds = offline_seeds(agent, setting.seed, keys.tuning.repeats)

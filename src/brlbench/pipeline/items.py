@@ -5,21 +5,15 @@ To add a stage, write a subclass in `stages/`, list it in `stages/__init__.py`, 
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import Self
 
 from brlbench.pipeline.workers import Workers
 from brlbench.storage.archive import Archive
 from brlbench.storage.workspace import Workspace
-from brlbench.study.costs import Cost
+from brlbench.study.costs import Price
 from brlbench.study.plan import Plan
 
 SAVE_SECONDS = 10.0  # the most work that a killed job should lose
-
-
-class Price(NamedTuple):
-    seconds: float  # of core time, for each unit
-    bytes: float = 0  # on each rank
-    guessed: bool = False  # for a user's code that has not been timed
 
 
 class Item(ABC):
@@ -27,7 +21,6 @@ class Item(ABC):
 
     key: str  # that hash
     size: int  # in units
-    label: str  # what a message calls it
     rule: str  # of the workflow, whose jobs compute it
     needs: Sequence[str] = ()  # the keys of earlier items that must be whole first; those of no item are ignored
     divisible = False  # whether several jobs may each take a range of it
@@ -39,9 +32,8 @@ class Item(ABC):
     def all_of(cls, plan: Plan) -> Iterable[Self]:
         """In the order in which to compute them. Every rank calls this, so it is quick and runs no user's code."""
 
-    @abstractmethod
-    def price(self, costs: Mapping[str, Cost]) -> Price:
-        """`costs` are by cell key."""
+    def price(self, estimates: Mapping[str, Price]) -> Price:
+        return estimates[self.key]
 
     @abstractmethod
     def missing(self, workspace: Workspace, units: range) -> list[range]:

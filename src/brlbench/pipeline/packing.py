@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from math import ceil, fsum
 
-from brlbench.pipeline.items import Item, Price
+from brlbench.pipeline.items import Item
 from brlbench.pipeline.schedule import Job
+from brlbench.study.costs import Price
 
 _MOST_JOBS = 10_000  # of a rule
 _ONE_RANK_SHARE = 0.25  # of a job's size, for rules with one rank: the others wait for them

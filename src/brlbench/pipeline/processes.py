@@ -27,7 +27,8 @@ class Processes(Workers):
     def __init__(self, context: Context, size: int) -> None:
         super().__init__(context)
         self.size, pickled = size, cloudpickle.dumps(context)
-        self._executor = ProcessPoolExecutor(size, initializer=_join, initargs=(pickled,), env=thread_limits(1))
+        env = thread_limits(1) | {"PYTHONSAFEPATH": "1"}  # a random.py in this folder must not stop their start
+        self._executor = ProcessPoolExecutor(size, initializer=_join, initargs=(pickled,), env=env)
 
     def as_finished(self, task: Callable[..., Any], arguments: Arguments) -> Iterator[tuple[int, Any] | None]:
         numbered, running = enumerate(arguments), dict[Future[Any], int]()

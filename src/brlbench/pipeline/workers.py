@@ -17,7 +17,7 @@ class Workers:
         self.context = context
 
     def as_finished(self, task: Callable[..., Any], arguments: Arguments) -> Iterator[tuple[int, Any] | None]:
-        """Each call's number and result; now and then None while waiting. Arguments are taken as members fall idle."""
+        """Each call's number and result; now and then None while waiting. Arguments are taken as workers fall idle."""
         for number, values in enumerate(arguments):
             yield number, task(self.context, *values)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from brlbench.storage.hdf5 import Damaged
 from brlbench.storage.records import Episodes, SearchRecord, training_from_arrays, training_to_arrays
 from brlbench.storage.workspace import Workspace
 from brlbench.study.cells import Cell, Work, by_kind, seeds_among
-from brlbench.study.costs import distinct, searches, trainings
+from brlbench.study.costs import distinct, pools, searches, trainings
 from brlbench.study.plan import Plan
 from brlbench.study.reads import Inputs
 
@@ -66,18 +66,14 @@ def _group_of(work: Work) -> str:
 
 def _write_results(file: h5py.File, plan: Plan, workspace: Workspace) -> Iterator[str]:
     """Yields the groups that it writes, so that a missing one can be told from one never computed."""
-
-    def put(name: str, arrays: dict[str, Any]) -> str:
-        hdf5.put(file, name, arrays)
-        return name
-
+    put = partial(hdf5.put, file)
     for cell in searches(plan.cells):
         if search := workspace.finished_search(cell):
             yield put(f"searches/{cell.search_key}", search.to_arrays())
     for cell in trainings(plan.played):
         if training := workspace.read_training(cell):
             yield put(f"trainings/{cell.training_key}", training_to_arrays(training))
-    for work in {work.pool.key: work for work in sorted(plan.all_work, key=lambda work: work.sure_episodes)}.values():
+    for work in pools(plan.all_work):
         blocks = range(block_count(plan.distributions[work.pool.test_digest], work.sure_episodes))
         checksums = hdf5.strings([workspace.block_checksum(work, number) for number in blocks])
         yield put(f"pools/{work.pool.key}", {"checksums": checksums})

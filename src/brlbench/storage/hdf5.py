@@ -139,8 +139,8 @@ def _seal(raw: BufferedIOBase) -> bytes:
     return f"brlbench sha256 {digest}\n".encode().ljust(_USER_BLOCK, b"\0")
 
 
-def put(file: h5py.File, name: str, arrays: Mapping[str, Any]) -> h5py.Group:
-    """Store arrays and strings as one group."""
+def put(file: h5py.File, name: str, arrays: Mapping[str, Any]) -> str:
+    """Store arrays and strings as one group. Gives its name."""
     group = file.require_group(name)
     for key, value in arrays.items():
         if isinstance(value, str):
@@ -148,12 +148,11 @@ def put(file: h5py.File, name: str, arrays: Mapping[str, Any]) -> h5py.Group:
             continue
         options = {"compression": "gzip", "compression_opts": 1, "shuffle": True} if value.size and value.ndim else {}
         dataset = group.create_dataset(key, data=value, **options)
-        for axis, label in (
-            () if key.startswith(TRAINED) else zip(dataset.dims, _AXES.get(key, ("episode",)), strict=True)
-        ):
-            axis.label = label
+        if not key.startswith(TRAINED):
+            for axis, label in zip(dataset.dims, _AXES.get(key, ("episode",)), strict=True):
+                axis.label = label
     group.attrs["sha256"] = checksum(arrays)
-    return group
+    return name
 
 
 def get(file: h5py.File, name: str) -> dict[str, Any]:

@@ -83,16 +83,12 @@ class SearchRecord:
 def training_to_arrays(training: Training) -> dict[str, Any]:
     arrays = {_stored_name(name): array for name, array in training.arrays.items()}
     about = {"names": list(training.arrays), "core_seconds": training.seconds}
-    return arrays | {"about": json.dumps(about), "checksum": checksum_of(training)}
+    return arrays | {"about": json.dumps(about), "checksum": checksum(arrays)}
 
 
 def training_from_arrays(arrays: dict[str, Any]) -> Training:
     about = json.loads(arrays["about"])
     return Training({name: arrays[_stored_name(name)] for name in about["names"]}, about["core_seconds"])
-
-
-def checksum_of(training: Training) -> str:
-    return checksum({_stored_name(name): array for name, array in training.arrays.items()})
 
 
 def _stored_name(name: str) -> str:

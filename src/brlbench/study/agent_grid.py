@@ -49,17 +49,9 @@ def expand_agents(entry: AgentEntry, place: Place, document: Document, sources: 
             raise Error(f"a grid of {size:,} agents is past the limit of {limits.CELLS:,} cells")
         grid = [_build(cls, given | dict(zip(axes, values, strict=True))) for values in product(*axes.values())]
     shown = [key for key in axes if len(axes[key]) > 1] if entry.name else given
-    return [
-        NamedAgent(
-            label(entry.name or kind.rpartition(":")[2], {k: v for k, v in parameters_of(agent).items() if k in shown}),
-            kind,
-            loaded,
-            agent,
-            entry,
-            place,
-        )
-        for agent in grid
-    ]
+    stem = entry.name or kind.rpartition(":")[2]
+    names = (label(stem, {k: v for k, v in parameters_of(agent).items() if k in shown}) for agent in grid)
+    return [NamedAgent(name, kind, loaded, agent, entry, place) for name, agent in zip(names, grid, strict=True)]
 
 
 def label(name: str, values: dict[str, Any]) -> str:

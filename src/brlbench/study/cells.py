@@ -1,7 +1,7 @@
 """What a study resolves to: plain data, the same in memory, in a run's folder and in the archive.
 
 Each `key` names stored work by a hash of all that determines its numbers: no name, and not `episodes`. What is seldom
-used enters a hash only where it is, so that adding it left all other work its keys.
+used enters a hash only where it is, so that all other work keeps its keys.
 """
 
 import hashlib

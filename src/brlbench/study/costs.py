@@ -1,6 +1,6 @@
-"""Rough estimates of a cell's needs, for packing jobs, requesting resources and showing progress."""
+"""Rough estimates of what work needs, for packing jobs, requesting resources and showing progress."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
@@ -8,6 +8,8 @@ from brlbench.contract.hooks import demands_of, most_lanes
 from brlbench.engine.controls import controls_seconds
 from brlbench.engine.judged import judging_seconds
 from brlbench.engine.pool import block_size
+from brlbench.engine.setting import Setting
+from brlbench.problems.problem import Problem
 from brlbench.study.cells import CeilingWork, Cell, Work
 from brlbench.study.loading import Loader
 from brlbench.study.plan import Plan
@@ -19,52 +21,61 @@ _SEARCH_SLOWDOWN = 1.4  # a search plays small batches, and draws their MDPs
 _Work = TypeVar("_Work", bound=Work)
 
 
-class Cost(NamedTuple):
-    episode_seconds: float
-    search_seconds: float
-    mdp_seconds: float  # to draw and solve one MDP of the pool
-    bytes: float
-    guessed: bool = False  # for a user's agent that has not been timed
-    judging_seconds: float = 0  # of an episode
-    training_seconds: float = 0  # where they are known
+class Price(NamedTuple):
+    """Of one unit of work: a block of MDPs, a training, a pull of a search, or an episode."""
 
-    def times(self, ratio: float) -> "Cost":
+    seconds: float  # of core time
+    bytes: float = 0  # on each rank
+    guessed: bool = False  # for a user's code that has not been timed
+    judging_seconds: float = 0  # the part of `seconds` that is the same whatever the agent
+
+    @property
+    def own_seconds(self) -> float:
+        return self.seconds - self.judging_seconds
+
+    def times(self, ratio: float) -> "Price":
         """Once an episode has been timed, at `ratio` times the guess."""
-        episode, search = ratio * self.episode_seconds, ratio * self.search_seconds
-        return self._replace(episode_seconds=episode, search_seconds=search, guessed=False)
+        return self._replace(seconds=ratio * self.own_seconds + self.judging_seconds, guessed=False)
 
 
-def estimate_costs(plan: Plan, loader: Loader) -> dict[str, Cost]:
-    """By cell key."""
-    return {cell.key: _estimate(plan, cell, loader) for cell in plan.all_work}
+_USERS_TRAINING = Price(seconds=60, bytes=1.2e9, guessed=True)
 
 
-def _estimate(plan: Plan, cell: Work, loader: Loader) -> Cost:
-    setting = plan.setting(cell)
-    mdp_seconds = 1e-5 + 5e-8 * setting.test.states**2 * setting.test.actions
+def estimate_prices(plan: Plan, loader: Loader) -> dict[str, Price]:
+    """By the key of each pool, training, search, cell and ceiling."""
+    return dict(entry for work in plan.all_work for entry in _prices(work, plan.setting(work), loader))
+
+
+def mdp_seconds(test: Problem) -> float:
+    """To draw and solve one."""
+    return 1e-5 + 5e-8 * test.states**2 * test.actions
+
+
+def _prices(cell: Work, setting: Setting, loader: Loader) -> Iterator[tuple[str, Price]]:
+    yield cell.pool.key, Price(mdp_seconds(setting.test) * block_size(setting.test))
     pool_bytes = (3 * block_size(setting.test) + 10) * setting.test.rewards.nbytes
     if isinstance(cell, CeilingWork):
         seconds, own_bytes = cell.ceiling.needs(setting)
-        return Cost(_TYPICAL_SLOWDOWN * seconds, 0, mdp_seconds, own_bytes + pool_bytes)
+        yield cell.key, Price(_TYPICAL_SLOWDOWN * seconds, own_bytes + pool_bytes)
+        return
     assert isinstance(cell, Cell)
     with loader.agent(cell) as loaded:
         candidates = space_of(loaded).candidates()
         demands = [demands_of(agent, setting.prior, setting.protocol) for agent in candidates]
-    step = fmean(demand.seconds_per_step for demand in demands)
-    pulls = max(cell.offline.tuning["pulls"], len(candidates)) if cell.offline.tuning and len(candidates) > 1 else 0
+    playing = _TYPICAL_SLOWDOWN * fmean(demand.seconds_per_step for demand in demands) * cell.protocol.horizon
+    judging = _TYPICAL_SLOWDOWN * judging_seconds(setting) if cell.judge else 0
     agent_bytes = max(
         each.bytes * most_lanes(agent, setting.prior, setting.protocol)
         for agent, each in zip(candidates, demands, strict=True)
     )
-    return Cost(
-        episode_seconds=_TYPICAL_SLOWDOWN * (step * cell.protocol.horizon + controls_seconds(setting)),
-        search_seconds=_TYPICAL_SLOWDOWN * _SEARCH_SLOWDOWN * step * cell.protocol.horizon * pulls,
-        mdp_seconds=mdp_seconds,
-        guessed=not cell.spec.built_in,
-        bytes=agent_bytes * (2 if cell.scoring.curves else 1) + pool_bytes,
-        judging_seconds=_TYPICAL_SLOWDOWN * judging_seconds(setting) if cell.judge else 0,
-        training_seconds=_TYPICAL_SLOWDOWN * demands[0].training_seconds,
-    )
+    size, guessed = agent_bytes * (2 if cell.scoring.curves else 1) + pool_bytes, not cell.spec.built_in
+    yield cell.key, Price(playing + _TYPICAL_SLOWDOWN * controls_seconds(setting) + judging, size, guessed, judging)
+    if cell.offline.tuning:
+        pulls = max(1, len(candidates) / cell.offline.tuning["pulls"]) if len(candidates) > 1 else 0  # for each asked
+        yield cell.search_key, Price(_SEARCH_SLOWDOWN * playing * pulls, size, guessed)
+    if cell.offline.training:
+        seconds = _TYPICAL_SLOWDOWN * demands[0].training_seconds
+        yield cell.training_key, Price(seconds, size) if seconds else _USERS_TRAINING
 
 
 def distinct(cells: Iterable[_Work]) -> list[_Work]:
@@ -74,6 +85,11 @@ def distinct(cells: Iterable[_Work]) -> list[_Work]:
         if cell.key not in by_key or cell.sure_episodes > by_key[cell.key].sure_episodes:
             by_key[cell.key] = cell
     return list(by_key.values())
+
+
+def pools(cells: Iterable[Work]) -> list[Work]:
+    """For each pool, the work that takes most of it."""
+    return list({cell.pool.key: cell for cell in sorted(cells, key=lambda cell: cell.sure_episodes)}.values())
 
 
 def searches(cells: Iterable[Cell]) -> list[Cell]:

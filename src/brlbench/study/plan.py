@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import cast
 
 from brlbench.contract.trained import Training
-from brlbench.engine.cautions import cautions
 from brlbench.engine.setting import Curves, Setting
 from brlbench.engine.stakes import Stakes, search_stakes, stakes_of
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.problem import Problem
+from brlbench.problems.terminal import one_life_warning
 from brlbench.protocol import Protocol
 from brlbench.study.agent_types import BUILT_IN, AgentType
 from brlbench.study.cells import CeilingWork, Cell, Work, digest
@@ -115,7 +115,7 @@ class Plan:
         return self.is_current(cell) and not cell.pool.sampler
 
     def cautions(self) -> list[str]:
-        """Once for each test, however many cells it is in."""
+        """What is allowed, but may not be meant. Once for each test, however many cells it is in."""
         cells = {cell.pool.key: cell for cell in self.cells}.values()
-        found = (f"on {cell.test}, {caution}" for cell in cells for caution in cautions(self.setting(cell)))
-        return list(dict.fromkeys(found))
+        found = ((cell.test, one_life_warning(self.setting(cell).test, cell.protocol.reset_every)) for cell in cells)
+        return list(dict.fromkeys(f"on {test}, {caution}" for test, caution in found if caution))

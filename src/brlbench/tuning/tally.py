@@ -22,7 +22,7 @@ class Tally:
     total: Array  # of its gains, which a race adjusts at the end of each round
     rounds: Array  # of halving that it has survived
     seconds: Array  # of core time
-    squares: Array  # the sum of its squared gains; NaN from the first release
+    squares: Array  # the sum of its squared gains; NaN in archives of format 1
     kept: dict[int, Array] = field(default_factory=dict)  # by a race: [pull, the gain and then its controls]
     stake: Stake = NO_STAKE  # for its intervals alone: the search does not go by it
 

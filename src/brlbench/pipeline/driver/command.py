@@ -22,11 +22,6 @@ from brlbench.pipeline.imports import for_good
 from brlbench.pipeline.schedule import Schedule
 
 
-class Interrupted(KeyboardInterrupt):
-    def __init__(self, signal_number: int) -> None:
-        self.signal_number = signal_number
-
-
 def snakemake_arguments(profile: str | None) -> list[str]:
     profiles = shipped.ROOT / "profiles"
     arguments = ["--snakefile", shipped.ROOT / "workflow" / "Snakefile", "--workflow-profile", profiles / "default"]
@@ -37,7 +32,7 @@ def snakemake_arguments(profile: str | None) -> list[str]:
 
 
 def run_workflow(study: Path, out: Path, cores: int | None, profile: str | None, extra: list[str]) -> bool:
-    """Tells whether there are results to show: a dry run has none."""
+    """Tells whether there are results to show: a dry run has none. An interrupt carries its signal's number."""
     run = Run.of(study, out)
     arguments = [*snakemake_arguments(profile), "--directory", str(run.workspace.folder)]
     arguments += ["--cores", str(cores), *extra] if cores else extra
@@ -49,14 +44,14 @@ def run_workflow(study: Path, out: Path, cores: int | None, profile: str | None,
         try:
             refusal = _snakemake(arguments)
         except KeyboardInterrupt:
-            raise Interrupted(driver.interrupted_by or signal.SIGINT) from None
+            raise KeyboardInterrupt(driver.interrupted_by or signal.SIGINT) from None
         finally:
             driver.stop_watching()
         said = driver.output()
     if driver.has_results():
         return True
     if driver.interrupted_by:
-        raise Interrupted(driver.interrupted_by)
+        raise KeyboardInterrupt(driver.interrupted_by)
     if not refusal:
         sys.stdout.write(said)
         return False

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import chdir
-from typing import NamedTuple
 
 from brlbench.contract.hooks import is_compiled, kernels_of
 from brlbench.kernels.cache import cache_folder
@@ -17,27 +16,17 @@ _REPORT_SECONDS, _REPORT_SECONDS_A_CELL = 10.0, 0.04  # with the driver and the 
 _COMPILING_SECONDS, _COMPILING_SECONDS_AN_AGENT = 12.0, 7.0
 
 
-class Outlook(NamedTuple):
-    work: float
-    starting: float
-    compiling: float
-
-    def __str__(self) -> str:
-        parts = [f"{duration(self.work)} of work", f"{duration(self.starting)} to start jobs and write the report"]
-        parts += [f"{duration(self.compiling)} to compile, which happens once"] if self.compiling else []
-        return f"about {duration(sum(self))} of core time is left" + (f": {', '.join(parts)}" if self.work else "")
-
-
-def outlook(run: Run, missing: Mapping[str, list[range]], jobs: Mapping[str, Job], ranks: int) -> Outlook:
+def outlook(run: Run, missing: Mapping[str, list[range]], jobs: Mapping[str, Job], ranks: int) -> str:
     """`jobs` are those with work left."""
     if not jobs:
-        return Outlook(0, 0, 0)
+        return f"about {duration(0)} of core time is left"
     processes = sum(ranks if any(run.items[key].parallel for key, *_ in job.work) else 1 for job in jobs.values())
-    return Outlook(
-        work=sum(sum(map(len, missing[key])) * price.seconds for key, price in run.prices().items()),
-        starting=processes * _PROCESS_SECONDS + _REPORT_SECONDS + len(run.plan.cells) * _REPORT_SECONDS_A_CELL,
-        compiling=_compiling_seconds(run, [cell for cell in run.plan.played if missing[cell.key]]),
-    )
+    work = sum(run.seconds_left(missing).values())
+    starting = processes * _PROCESS_SECONDS + _REPORT_SECONDS + len(run.plan.cells) * _REPORT_SECONDS_A_CELL
+    compiling = _compiling_seconds(run, [cell for cell in run.plan.played if missing[cell.key]])
+    parts = [f"{duration(work)} of work", f"{duration(starting)} to start jobs and write the report"]
+    parts += [f"{duration(compiling)} to compile, which happens once"] if compiling else []
+    return f"about {duration(work + starting + compiling)} of core time is left: {', '.join(parts)}"
 
 
 def _compiling_seconds(run: Run, cells: list[Cell]) -> float:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from rich import progress as bars
 from rich.console import Console
 
-from brlbench.pipeline.items import Price
 from brlbench.pipeline.notes import Kind, Note
 from brlbench.report.text import duration
+from brlbench.study.costs import Price
 
 _EVIDENCE_SECONDS = 10  # of work, after start-up and compiling, before a time left is shown
 _EVIDENCE_SHARE = 0.01

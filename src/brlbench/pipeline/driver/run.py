@@ -18,15 +18,15 @@ from brlbench.errors import Error
 from brlbench.pipeline import stages
 from brlbench.pipeline.context import Context
 from brlbench.pipeline.driver.queue import cancel_leftover_jobs
-from brlbench.pipeline.driver.timing import timed_costs
-from brlbench.pipeline.items import Item, Price
+from brlbench.pipeline.driver.timing import timed_prices
+from brlbench.pipeline.items import Item
 from brlbench.pipeline.publish import retract
 from brlbench.pipeline.schedule import LOGS, PLAN, RUNS
 from brlbench.pipeline.stale import Audit, resting_on
 from brlbench.storage.archive import NAME, Archive, write_archive
 from brlbench.storage.hdf5 import Damaged
 from brlbench.storage.workspace import FOLDER, Workspace, gaps
-from brlbench.study.costs import estimate_costs
+from brlbench.study.costs import Price, estimate_prices
 from brlbench.study.document import Document
 from brlbench.study.expand import expand_study
 from brlbench.study.loading import Loader
@@ -41,7 +41,7 @@ class Run:
         in_hand = [cell for cell in plan.cells if cell.agent in sources.agents]
         agents = {cell.id: with_defaults(sources.agents[cell.agent], *plan.told(cell)) for cell in in_hand}
         self.loader = Loader(sources.folder, agents, {problem.digest: problem for problem in sources.problems.values()})
-        self.costs, self.items = estimate_costs(plan, self.loader), stages.items_of(plan)
+        self._estimates, self.items = estimate_prices(plan, self.loader), stages.items_of(plan)
         self.out, self.workspace = out, Workspace(out / FOLDER, tidies=False)
         self.cwd, self._audit = Path.cwd(), Audit(plan, self.loader)  # users' code runs in the caller's folder
         self._lock: int | None = None
@@ -55,10 +55,13 @@ class Run:
         return Context(self.workspace.folder, self.loader, self.unit_seconds())
 
     def prices(self) -> dict[str, Price]:
-        return {key: item.price(self.costs) for key, item in self.items.items()}
+        return {key: item.price(self._estimates) for key, item in self.items.items()}
 
     def unit_seconds(self) -> dict[str, float]:
         return {key: price.seconds for key, price in self.prices().items()}
+
+    def seconds_left(self, missing: Mapping[str, list[range]]) -> dict[str, float]:
+        return {key: sum(map(len, missing[key])) * seconds for key, seconds in self.unit_seconds().items()}
 
     def time_users_agents(self, missing: Mapping[str, list[range]]) -> None:
         """Those with work left. It takes a second or so for each, and a minute at most."""
@@ -68,7 +71,7 @@ class Run:
             if cell.scoring.precision or missing[cell.key] or missing.get(cell.search_key)
         ]
         with chdir(self.cwd):
-            self.costs |= timed_costs(self.plan, cells, self.costs, self.loader)
+            self._estimates |= timed_prices(self.plan, cells, self._estimates, self.loader)
 
     def missing(self) -> dict[str, list[range]]:
         """By item key, the units that neither the work folder nor an archive holds."""

@@ -23,7 +23,7 @@ from brlbench.pipeline.processes import Processes
 from brlbench.pipeline.schedule import PLAN
 from brlbench.storage.archive import write_archive
 from brlbench.study.cells import Cell
-from brlbench.study.costs import Cost, distinct
+from brlbench.study.costs import Price, distinct
 from brlbench.study.loading import Loader
 from brlbench.study.plan import Plan
 from brlbench.tuning.space import space_of
@@ -33,18 +33,20 @@ _MOST_CELLS, _MOST_EPISODES = 16, 256
 _ENOUGH_SECONDS = 0.25
 
 
-def timed_costs(plan: Plan, cells: list[Cell], costs: Mapping[str, Cost], loader: Loader) -> dict[str, Cost]:
+def timed_prices(plan: Plan, cells: list[Cell], prices: Mapping[str, Price], loader: Loader) -> dict[str, Price]:
     """For those of the cells whose type could be timed. Cells left out of the sample go by the others of their type."""
     by_type: dict[str, list[Cell]] = {}
-    for cell in distinct(cell for cell in cells if costs[cell.key].guessed and not cell.offline.training):
+    for cell in distinct(cell for cell in cells if prices[cell.key].guessed and not cell.offline.training):
         by_type.setdefault(cell.spec.type, []).append(cell)
     spread = (group[:: -(-len(group) // _MOST_CELLS)] for group in by_type.values())
     sample = [cell for turn in zip_longest(*spread) for cell in turn if cell][: max(_MOST_CELLS, len(by_type))]
     seconds = _time(replace(plan, cells=sample, baselines=[], ceilings=[], files={}), loader) if sample else {}
-    timed: dict[str, Cost] = {}
+    timed: dict[str, Price] = {}
     for group in by_type.values():
-        if ratios := {c.key: seconds[c.key] / costs[c.key].episode_seconds for c in group if c.key in seconds}:
-            timed |= {cell.key: costs[cell.key].times(ratios.get(cell.key, fmean(ratios.values()))) for cell in group}
+        if ratios := {c.key: seconds[c.key] / prices[c.key].own_seconds for c in group if c.key in seconds}:
+            for cell in group:
+                ratio = ratios.get(cell.key, fmean(ratios.values()))
+                timed |= {key: prices[key].times(ratio) for key in cell.work_keys - {cell.pool.key}}
         else:
             warnings.warn(f"{group[0].agent} could not be timed, so its cost is a guess", stacklevel=1)
     return timed

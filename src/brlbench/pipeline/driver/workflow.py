@@ -168,7 +168,7 @@ class Driver:
         elif any(price.guessed and missing[key] for key, price in self.run.prices().items()):
             text = "starting; `brlbench plan` would time your own agents, and tell how long they need"
         else:
-            text = str(outlook(self.run, missing, schedule.jobs, schedule.ranks))
+            text = outlook(self.run, missing, schedule.jobs, schedule.ranks)
         self.say(f"{self.run.plan.name}: {text}")
 
     def show_progress(self) -> None:

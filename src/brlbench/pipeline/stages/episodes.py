@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from math import inf
@@ -14,7 +14,7 @@ from brlbench.engine.fresh_starts import Watch
 from brlbench.engine.loop import lanes_of
 from brlbench.engine.outcomes import Outcomes, measure
 from brlbench.pipeline.context import Context
-from brlbench.pipeline.items import SAVE_SECONDS, Item, Price
+from brlbench.pipeline.items import SAVE_SECONDS, Item
 from brlbench.pipeline.stages.pool import kept_block
 from brlbench.pipeline.stages.search import chosen_for
 from brlbench.pipeline.stages.train import judged_setting, training_of
@@ -23,7 +23,7 @@ from brlbench.storage.archive import Archive
 from brlbench.storage.records import Episodes
 from brlbench.storage.workspace import Workspace, gaps
 from brlbench.study.cells import CeilingWork, Cell, Work
-from brlbench.study.costs import Cost, distinct
+from brlbench.study.costs import distinct
 from brlbench.study.plan import Plan
 from brlbench.tuning.space import Choice, space_of
 
@@ -37,7 +37,7 @@ class EpisodesItem(Item):
     first = 0  # the episode that its first unit is
 
     def __init__(self, cell: Work) -> None:
-        self.key, self.size, self.label = cell.key, cell.sure_episodes, cell.title
+        self.key, self.size = cell.key, cell.sure_episodes
         self.needs = [*sorted(cell.work_keys - {cell.key}), *cell.trainings]
         self.cell, self.rule = cell, "optimum" if isinstance(cell, CeilingWork) else "shard"
 
@@ -46,10 +46,6 @@ class EpisodesItem(Item):
         """Those that wait for no offline step come first."""
         played = sorted(distinct(plan.played), key=lambda cell: bool(cell.offline.tuning or cell.trainings))
         return map(cls, [*played, *distinct(plan.ceilings)])
-
-    def price(self, costs: Mapping[str, Cost]) -> Price:
-        cost = costs[self.cell.key]
-        return Price(cost.episode_seconds + cost.judging_seconds, cost.bytes, cost.guessed)
 
     def missing(self, workspace: Workspace, units: range) -> list[range]:
         return list(gaps(units, workspace.whole_pieces(self.cell, units)))

@@ -1,16 +1,16 @@
 """The MDPs of one test distribution. A unit is a block of them, so that a longer study only adds blocks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Self
 
-from brlbench.engine.pool import Block, block_count, block_size, draw_block
+from brlbench.engine.pool import Block, block_count, draw_block
 from brlbench.engine.setting import Setting
 from brlbench.pipeline.context import Context
-from brlbench.pipeline.items import Item, Price
+from brlbench.pipeline.items import Item
 from brlbench.pipeline.workers import Workers
 from brlbench.storage.workspace import Workspace, gaps
 from brlbench.study.cells import Work
-from brlbench.study.costs import Cost
+from brlbench.study.costs import pools
 from brlbench.study.plan import Plan
 
 
@@ -18,17 +18,12 @@ class PoolItem(Item):
     rule, parallel = "pool", False
 
     def __init__(self, cell: Work, setting: Setting) -> None:
-        self.key, self.label = cell.pool.key, f"the MDPs of {cell.test}"
-        self.size = block_count(setting.test, cell.sure_episodes)
+        self.key, self.size = cell.pool.key, block_count(setting.test, cell.sure_episodes)
         self._cell, self._setting = cell, setting
 
     @classmethod
     def all_of(cls, plan: Plan) -> Iterator[Self]:
-        longest = {cell.pool.key: cell for cell in sorted(plan.all_work, key=lambda cell: cell.sure_episodes)}
-        return (cls(cell, plan.setting(cell)) for cell in longest.values())
-
-    def price(self, costs: Mapping[str, Cost]) -> Price:
-        return Price(costs[self._cell.key].mdp_seconds * block_size(self._setting.test))
+        return (cls(cell, plan.setting(cell)) for cell in pools(plan.all_work))
 
     def missing(self, workspace: Workspace, units: range) -> list[range]:
         whole = [range(n, n + 1) for n in units if workspace.is_whole(workspace.block_path(self._cell, n))]
@@ -36,7 +31,7 @@ class PoolItem(Item):
 
     def compute(self, workers: Workers, units: range) -> None:
         for number in units:
-            with workers.context.monitor.watching(self.label):
+            with workers.context.monitor.watching(f"the MDPs of {self._cell.test}"):
                 block = draw_block(self._setting, number)
                 workers.context.note_inputs(self._cell)
                 workers.context.workspace.write_block(self._cell, number, block)

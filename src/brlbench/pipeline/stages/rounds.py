@@ -5,27 +5,27 @@ from itertools import pairwise
 from typing import Self
 
 from brlbench.engine.precision import looks
-from brlbench.pipeline.items import Price
 from brlbench.pipeline.stages.episodes import EpisodesItem
+from brlbench.problems.problem import Problem
 from brlbench.storage.archive import Archive
 from brlbench.storage.workspace import Workspace
 from brlbench.study.cells import Cell, digest, seeds_among
-from brlbench.study.costs import Cost
+from brlbench.study.costs import Price, mdp_seconds
 from brlbench.study.plan import Plan
 
 
 class RoundItem(EpisodesItem):
-    def __init__(self, cell: Cell, seeds: list[Cell], episodes: range) -> None:
+    def __init__(self, cell: Cell, seeds: list[Cell], episodes: range, test: Problem) -> None:
         super().__init__(cell)
         self.key, self.size, self.first = _key(cell, seeds, episodes.stop), len(episodes), episodes.start
         self.needs = [*self.needs, *(_key(seed, seeds, episodes.start) for seed in seeds)]
-        self._seeds = seeds
+        self._seeds, self._test = seeds, test
 
     @classmethod
     def all_of(cls, plan: Plan) -> Iterator[Self]:
         """Round by round, so that many cells share a job."""
         rounds = [
-            cls(cell, seeds, range(*between))
+            cls(cell, seeds, range(*between), plan.setting(cell).test)
             for seeds in seeds_among(plan.cells)
             for cell in seeds
             if cell.scoring.precision
@@ -33,10 +33,10 @@ class RoundItem(EpisodesItem):
         ]
         return iter(sorted(rounds, key=lambda item: item.first))
 
-    def price(self, costs: Mapping[str, Cost]) -> Price:
+    def price(self, estimates: Mapping[str, Price]) -> Price:
         """The pool ends at the first look, so a round solves its own MDPs."""
-        price = super().price(costs)
-        return price._replace(seconds=price.seconds + costs[self.cell.key].mdp_seconds)
+        price = estimates[self.cell.key]
+        return price._replace(seconds=price.seconds + mdp_seconds(self._test))
 
     def missing(self, workspace: Workspace, units: range) -> list[range]:
         if workspace.precise_at(self._seeds, self.first):

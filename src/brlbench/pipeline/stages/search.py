@@ -1,7 +1,7 @@
 """The offline search of one agent under one prior. A unit is a pull."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any, Self
 
@@ -9,13 +9,13 @@ from brlbench.arrays import Array
 from brlbench.engine.fresh_starts import Watch
 from brlbench.engine.procedure import Tuning
 from brlbench.pipeline.context import Context
-from brlbench.pipeline.items import SAVE_SECONDS, Item, Price
+from brlbench.pipeline.items import SAVE_SECONDS, Item
 from brlbench.pipeline.workers import Workers
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import SearchRecord
 from brlbench.storage.workspace import Workspace
 from brlbench.study.cells import Cell
-from brlbench.study.costs import Cost, searches
+from brlbench.study.costs import searches
 from brlbench.study.plan import Plan
 from brlbench.tuning.search import Search
 from brlbench.tuning.tally import Tally
@@ -24,7 +24,7 @@ from brlbench.tuning.tally import Tally
 class SearchItem(Item):
     def __init__(self, cell: Cell) -> None:
         assert cell.offline.tuning
-        self.key, self.size, self.label = cell.search_key, cell.offline.tuning["pulls"], _label(cell)
+        self.key, self.size = cell.search_key, cell.offline.tuning["pulls"]
         self.parallel = cell.offline.tuning["search"] != "ucb1"
         self.rule = "halving" if self.parallel else "ucb1"
         self._cell = cell
@@ -33,17 +33,13 @@ class SearchItem(Item):
     def all_of(cls, plan: Plan) -> Iterator[Self]:
         return map(cls, searches(plan.cells))
 
-    def price(self, costs: Mapping[str, Cost]) -> Price:
-        cost = costs[self._cell.key]
-        return Price(cost.search_seconds / self.size, cost.bytes, cost.guessed)
-
     def missing(self, workspace: Workspace, units: range) -> list[range]:
         record = workspace.read_search(self._cell)
         return [] if record and record.finished else [range(self._pulls_done(record), self.size)]
 
     def compute(self, workers: Workers, units: range) -> None:
         context, cell, counted = workers.context, self._cell, units.start
-        with context.monitor.watching(self.label):
+        with context.monitor.watching(_label(cell)):
             search = context.kept(_search, cell.id)
             choices = search.choices
             record = context.workspace.read_search(cell) or SearchRecord(choices, Tally.blank(len(choices)), False)

@@ -1,6 +1,6 @@
 """The training of one agent under one prior, on one seed. It is a single unit, and a job of its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 from brlbench.contract.trained import TrainedAgent, Training
@@ -8,31 +8,24 @@ from brlbench.engine.fresh_starts import train_alone
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error
 from brlbench.pipeline.context import Context
-from brlbench.pipeline.items import Item, Price
+from brlbench.pipeline.items import Item
 from brlbench.pipeline.workers import Workers
 from brlbench.storage.archive import Archive
 from brlbench.storage.workspace import Workspace
 from brlbench.study.cells import Cell
-from brlbench.study.costs import Cost, trainings
+from brlbench.study.costs import trainings
 from brlbench.study.plan import Plan
-
-_GUESS = Price(seconds=60, bytes=1.2e9, guessed=True)
 
 
 class TrainItem(Item):
-    rule, parallel, alone = "train", False, True
+    rule, size, parallel, alone = "train", 1, False, True
 
     def __init__(self, cell: Cell) -> None:
-        self.key, self.size, self.label = cell.training_key, 1, _label(cell)
-        self._cell = cell
+        self.key, self._cell = cell.training_key, cell
 
     @classmethod
     def all_of(cls, plan: Plan) -> Iterator[Self]:
         return map(cls, trainings(plan.played))
-
-    def price(self, costs: Mapping[str, Cost]) -> Price:
-        cost = costs[self._cell.key]
-        return Price(cost.training_seconds, cost.bytes) if cost.training_seconds else _GUESS
 
     def missing(self, workspace: Workspace, units: range) -> list[range]:
         return [] if workspace.training_checksum(self.key) else [units]

@@ -54,8 +54,10 @@ def run_rank(run_folder: Path, job: str, size: int, activity: Activity) -> None:
             world.serve()
         else:
             work = schedule.jobs[job].work if job in schedule.jobs else []
-            _compute(world, work)
-            reporter.finish([key for key, _, _ in work])
+            items, keys = stages.items_of(context.plan), {key for key, _, _ in work}
+            warm_up(world, keys)
+            stages.compute(world, [(items[key], range(start, stop)) for key, start, stop in work])
+            reporter.finish(keys)
             _conclude(world, job, schedule, run_folder / NAME)
             (run_folder / job).parent.mkdir(exist_ok=True)
             (run_folder / job).touch()  # not left to Snakemake, whose job can end well without having run the rule
@@ -66,12 +68,6 @@ def run_rank(run_folder: Path, job: str, size: int, activity: Activity) -> None:
             reporter.explain(error)
         finally:
             ranks.abort()
-
-
-def _compute(workers: Workers, work: list[tuple[str, int, int]]) -> None:
-    items = stages.items_of(workers.context.plan)
-    warm_up(workers, {key for key, _, _ in work})
-    stages.compute(workers, [(items[key], range(start, stop)) for key, start, stop in work])
 
 
 def _conclude(workers: Workers, job: str, schedule: Schedule, archive: Path) -> None:
@@ -115,7 +111,7 @@ class _Reporter(Monitor, event.Listener):
         yield
         activity.label, activity.episode = outer, -1
 
-    def finish(self, keys: list[str]) -> None:
+    def finish(self, keys: set[str]) -> None:
         self.left = dict.fromkeys(keys, 0)
         self.report()
 
