@@ -1,7 +1,8 @@
 """results.h5, as docs/archive.md describes it. Reading one runs no code from it."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -106,25 +107,17 @@ def _text_if_possible(content: bytes) -> Any:
     return content.decode() if is_text else np.frombuffer(content, np.uint8)
 
 
-class _OnDemand(Mapping[str, Any]):
+class _OnDemand(UserDict[str, Any]):
     """A large MDP and its file take hundreds of megabytes, which most readers never look at."""
 
     def __init__(self, keys: Iterable[str], read: Callable[[str], Any]) -> None:
-        self._values, self._read = dict.fromkeys(keys), read
+        super().__init__(dict.fromkeys(keys))
+        self._read = read
 
     def __getitem__(self, key: str) -> Any:
-        if self._values[key] is None:
-            self._values[key] = self._read(key)
-        return self._values[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._values
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
+        if self.data[key] is None:
+            self.data[key] = self._read(key)
+        return self.data[key]
 
 
 class Archive:

@@ -74,7 +74,7 @@ class Tally:
     def lead(self, first: int, second: int) -> Estimate:
         """Of one candidate over another: paired, on the MDPs that both met, if their pulls were kept."""
         if not self.kept:
-            lead = self.total[first] / max(self.pulls[first], 1) - self.total[second] / max(self.pulls[second], 1)
+            lead = self.means[first] - self.means[second]
             return Estimate(float(lead), float(np.hypot(self.half_width(first), self.half_width(second))))
         shared = int(self.pulls[[first, second]].min())
         test = paired_test(self.adjusted(first, shared), self.adjusted(second, shared))
