@@ -103,7 +103,7 @@ class Driver:
             jobs=jobs,
             published=not jobs and is_published(run.plan, run.workspace),
             unit_seconds=run.unit_seconds(),
-            study_folder=str(run.study_folder),
+            study_folder=str(run.loader.folder),
             cwd=str(run.cwd),
             python="python" if options.in_conda else sys.executable,
             launcher=launcher,
@@ -168,7 +168,7 @@ class Driver:
         elif any(price.guessed and missing[key] for key, price in self.run.prices().items()):
             text = "starting; `brlbench plan` would time your own agents, and tell how long they need"
         else:
-            text = str(outlook(self.run, missing, schedule.jobs, schedule.ranks))
+            text = outlook(self.run, missing, schedule.jobs, schedule.ranks)
         self.say(f"{self.run.plan.name}: {text}")
 
     def show_progress(self) -> None:

@@ -23,19 +23,19 @@ from brlbench.pipeline.monitor import Monitor
 from brlbench.pipeline.mpi import Ranks
 from brlbench.pipeline.notes import Kind, Note, Notes
 from brlbench.pipeline.publish import is_published, publish
-from brlbench.pipeline.schedule import PLAN, Schedule
+from brlbench.pipeline.schedule import Schedule
 from brlbench.pipeline.warm_up import warm_up
 from brlbench.pipeline.worker.watchdog import Activity
 from brlbench.pipeline.worker.world import World
 from brlbench.pipeline.workers import Workers
-from brlbench.storage.archive import NAME, Archive, write_archive
+from brlbench.storage.archive import NAME, write_archive
 from brlbench.storage.records import this_machine
-from brlbench.storage.workspace import Workspace
+from brlbench.study.loading import Loader
 
 
 def run_rank(run_folder: Path, job: str, size: int, activity: Activity) -> None:
-    reporter, ranks = _Reporter(job, Notes(run_folder), activity), Ranks(size)
-    warnings.showwarning = lambda message, *_: reporter.note(Kind.WARNING, str(message))
+    reporter, ranks = _Reporter(job, notes := Notes(run_folder), activity), Ranks(size)
+    warnings.showwarning = lambda message, *_: notes.tell(Kind.WARNING, job, str(message))
     logging.getLogger("brlbench").addFilter(reporter.pass_on)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
@@ -44,18 +44,20 @@ def run_rank(run_folder: Path, job: str, size: int, activity: Activity) -> None:
             ranks.join()
         work_folder = run_folder.parents[1]
         os.chdir(work_folder)
-        schedule, plan = Schedule.read(work_folder), Archive(work_folder / PLAN).plan
+        schedule = Schedule.read(work_folder)
         with suppress(OSError):  # a cluster's node may lack it
             os.chdir(schedule.cwd)
-        context = Context(plan, Workspace(work_folder), Path(schedule.study_folder), schedule.unit_seconds)
+        context = Context(work_folder, Loader(Path(schedule.study_folder)), schedule.unit_seconds)
         context.monitor, context.machine = reporter, this_machine(ranks.library)
         world = World(context, ranks)
         if ranks.rank:
             world.serve()
         else:
             work = schedule.jobs[job].work if job in schedule.jobs else []
-            _compute(world, work)
-            reporter.finish([key for key, _, _ in work])
+            items, keys = stages.items_of(context.plan), {key for key, _, _ in work}
+            warm_up(world, keys)
+            stages.compute(world, [(items[key], range(start, stop)) for key, start, stop in work])
+            reporter.finish(keys)
             _conclude(world, job, schedule, run_folder / NAME)
             (run_folder / job).parent.mkdir(exist_ok=True)
             (run_folder / job).touch()  # not left to Snakemake, whose job can end well without having run the rule
@@ -68,12 +70,6 @@ def run_rank(run_folder: Path, job: str, size: int, activity: Activity) -> None:
             ranks.abort()
 
 
-def _compute(workers: Workers, work: list[tuple[str, int, int]]) -> None:
-    items = stages.items_of(workers.context.plan)
-    warm_up(workers, {key for key, _, _ in work})
-    stages.compute(workers, [(items[key], range(start, stop)) for key, start, stop in work])
-
-
 def _conclude(workers: Workers, job: str, schedule: Schedule, archive: Path) -> None:
     plan, workspace = workers.context.plan, workers.context.workspace
     if job == "aggregate" or schedule.is_short:
@@ -83,7 +79,6 @@ def _conclude(workers: Workers, job: str, schedule: Schedule, archive: Path) -> 
         with for_good():
             import_module("brlbench.report.page")
         publish(archive, workspace)
-        archive.unlink()
 
 
 def _interrupt(*_: object) -> None:
@@ -116,28 +111,24 @@ class _Reporter(Monitor, event.Listener):
         yield
         activity.label, activity.episode = outer, -1
 
-    def finish(self, keys: list[str]) -> None:
+    def finish(self, keys: set[str]) -> None:
         self.left = dict.fromkeys(keys, 0)
         self.report()
 
     def explain(self, error: BaseException) -> None:
         self._activity.accounted_for = True
         if isinstance(error, KeyboardInterrupt):
-            self.note(Kind.STOP, self._activity.describe_stop())
+            self._notes.tell(Kind.STOP, self._job, self._activity.describe_stop())
             return
         is_plain = isinstance(error, Error | OSError)
-        self.note(Kind.ERROR, str(error) if is_plain else f"{self._activity.describe()}: {describe_exception(error)}")
+        cause = str(error) if is_plain else f"{self._activity.describe()}: {describe_exception(error)}"
+        self._notes.tell(Kind.ERROR, self._job, cause)
         if error.__cause__ or not is_plain:
             traceback.print_exception(error)  # for the log
 
-    def note(self, kind: Kind, text: str) -> None:
-        self._notes.write(Note(kind, self._job, text))
-        with suppress(OSError):  # a full disk
-            print(f"{kind}: {text}", flush=True)
-
     def pass_on(self, record: logging.LogRecord) -> bool:
         """To the driver's terminal, in place of the job's log alone."""
-        self.note(Kind.WARNING, record.getMessage())
+        self._notes.tell(Kind.WARNING, self._job, record.getMessage())
         return False
 
     def report(self) -> None:
