@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from brlbench.engine.measures import MEASURES
 from brlbench.errors import Error, suggestion
 from brlbench.stats.intervals import Estimate
 from brlbench.study.sources import Sources
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.csv"))}
 BY_DEFAULT = ["castronovo2014"]
-_MEASURES = ["score", "total_reward", "regret"]
 _NAMES, _NUMBERS = ["experiment", "test", "prior"], ["discount", "horizon", "reset_every"]
 
 
@@ -44,12 +44,12 @@ def read_figures(name: str, content: bytes | None) -> list[Figure]:
 
     content = SHIPPED[name].read_bytes() if content is None else content
     cited = re.match(r'"?#\s*(.*?)[";,\s]*$', content.decode("utf-8-sig", "replace").partition("\n")[0])
-    known = ["agent", *_NAMES, *_NUMBERS, *_MEASURES, "half_width"]
+    known = ["agent", *_NAMES, *_NUMBERS, *MEASURES, "half_width"]
     sheet = read_sheet(content, dict.fromkeys(known, ()), ["test", "agent"])
     if unknown := [column for column in sheet.columns if column and column not in known]:
         raise Error(f"unknown column '{unknown[0]}'; {suggestion(unknown[0], known)}")
-    if len(measures := [measure for measure in _MEASURES if measure in sheet]) != 1:
-        raise Error(f"the figures go in one column, headed by one of {', '.join(_MEASURES)}")
+    if len(measures := [measure for measure in MEASURES if measure in sheet]) != 1:
+        raise Error(f"the figures go in one column, headed by one of {', '.join(MEASURES)}")
     values = {key: sheet[key][sheet[key] != ""] for key in known if key in sheet}
     values |= {
         key: numbers(sheet[sheet[key] != ""], key) for key in [*_NUMBERS, *measures, "half_width"] if key in sheet
