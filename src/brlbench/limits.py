@@ -22,6 +22,13 @@ RACE_PULLS = 5_000_000  # a race keeps every pull
 FORMULA_LENGTH = 200  # variables, numbers and operators
 SIMULATIONS = 10_000_000
 DEPTH = 10_000
+HYPOTHESES = 50_000
+HYPOTHESIS_PAIRS = 20_000_000  # hypotheses × states × actions
+MIXTURE_BELIEF_SIZE = (
+    12_000_000  # beliefs that `optimal` meets in a mixture × hypotheses, or × states if those are more
+)
+MIXTURE_STEPS = 20_000_000  # from one of those beliefs and states to another
+MIXTURE_VALUES = 150_000_000  # of those beliefs and states, over all steps
 BELIEFS = 20_000_000  # that `optimal` could meet
 SAMPLES = 10_000_000_000  # that a learned value is trained on
 LEARNED_PAIRS = 256  # states × actions, for a learned value

@@ -143,7 +143,7 @@ class Gittins(Bandit):
     def check(self, prior: Distribution, protocol: Protocol) -> None:
         super().check(prior, protocol)
         if not isinstance(prior.reward_prior, Bernoulli):
-            raise Error(f"{self!r} needs a prior with Bernoulli rewards")
+            raise Error(f"{self!r} needs a prior with Bernoulli rewards, and arms that are independent")
         if self._discount(prior, protocol) > _LARGEST_DISCOUNT:
             raise Error(f"{self!r} needs a `discount` of its own, of at most {_LARGEST_DISCOUNT}")
 

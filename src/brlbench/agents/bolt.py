@@ -13,6 +13,7 @@ from brlbench.beliefs.belief import Belief, count, forget, rows_are_linked
 from brlbench.beliefs.masks import if_allowed
 from brlbench.beliefs.mean_model import solver_for
 from brlbench.contract.hooks import Demands
+from brlbench.errors import Error
 from brlbench.fields import NonNegative
 from brlbench.kernels.jit import by_kind, inline, kernel
 from brlbench.kernels.sizes import pin
@@ -155,6 +156,10 @@ class BOLT(CompiledAgent):
     """Greedy on the mean model with η more counts on each row's best successor (Araya-López et al. 2012)."""
 
     eta: NonNegative = Field(examples=[1], description="η, given only to a successor that the posterior holds possible")
+
+    def check(self, prior: Distribution, protocol: Protocol) -> None:
+        if prior.is_mixture:
+            raise Error(f"{self!r} adds to counts, which a mixture does not have; try `boss`, or the prior `vague`")
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Optimism | StagedOptimism:
         belief, q = prior.assumptions.belief(), np.zeros(prior.actions)

@@ -20,6 +20,7 @@ from brlbench.beliefs.mean_model import (
     restart,
 )
 from brlbench.contract.hooks import Demands
+from brlbench.errors import Error
 from brlbench.fields import NonNegative, Positive, Probability
 from brlbench.kernels.jit import inline
 from brlbench.kernels.sizes import pin
@@ -108,6 +109,10 @@ class BEB(MeanModelAgent):
     beta: NonNegative = Field(
         examples=[1], description="β/(1 + the row's total count, prior included) is added to rewards"
     )
+
+    def check(self, prior: Distribution, protocol: Protocol) -> None:
+        if prior.is_mixture:
+            raise Error(f"{self!r} goes by counts, which a mixture does not have; try `bonus`, or the prior `vague`")
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Greed:
         return _greed(prior, protocol, bonus=CountBonus(self.beta))

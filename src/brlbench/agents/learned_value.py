@@ -41,6 +41,8 @@ class LearnedValue(CompiledAgent, TrainedAgent):
     samples: Samples = Field(SAMPLES, examples=[1000], description="beliefs to train on")
 
     def check(self, prior: Distribution, protocol: Protocol) -> None:
+        if prior.is_mixture:
+            raise Error("learned_value describes a belief by its counts, which a mixture does not have; try `optimal`")
         if not is_learnable(prior):
             raise Error(f"learned_value is for at most {limits.LEARNED_PAIRS} state-action pairs")
 

@@ -21,6 +21,7 @@ from brlbench.beliefs.draws import (
     source_bytes,
 )
 from brlbench.beliefs.masks import allows
+from brlbench.beliefs.mixture import Weighted
 from brlbench.beliefs.sparse import Sparse
 from brlbench.contract.hooks import Demands
 from brlbench.errors import Error
@@ -145,10 +146,12 @@ class Sampler(CompiledAgent):
         return float(memory.rows_drawn[0] / memory.pairs)
 
     def check(self, prior: Distribution, protocol: Protocol) -> None:
-        if self._rule().epsilon and (prior.reward_prior.is_learnt or isinstance(prior.assumptions.rows, Sparse)):
+        if self._rule().epsilon and (
+            prior.reward_prior.is_learnt or isinstance(prior.assumptions.rows, Sparse | Weighted)
+        ):
             raise Error(
-                f"{self!r} goes by the variance of Dirichlet rows alone, so it suits neither unknown rewards nor "
-                "the sparse prior; try boss or psrl"
+                f"{self!r} goes by the variance of Dirichlet rows alone, so it suits neither unknown rewards, "
+                "a mixture nor the sparse prior; try boss or psrl"
             )
 
     def _most_draws(self, prior: Distribution) -> Array:

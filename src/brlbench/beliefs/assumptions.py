@@ -23,6 +23,11 @@ class Assumptions:
         """Independent rows and known rewards: the case that has fast paths."""
         return isinstance(self.rows, Dirichlet | Certain) and not self.rewards.is_learnt
 
+    @property
+    def width(self) -> int:
+        """The most successors that a row can ever have, where solvers should list them; else 0."""
+        return int(getattr(self.rows, "width", 0))
+
     @cached_property
     def scale(self) -> Scale:
         return scale_of(self.rewards.extent)

@@ -64,14 +64,14 @@ COIN, LISTED = -1.0, -2.0
 
 def belief(rows: RowPrior, rewards: RewardPrior, allowed: Array | None = None) -> Belief:
     """To be restarted before use."""
-    pairs = rows.counts.shape[:2]
+    pairs, state = rows.counts.shape[:2], rows.state()
     return Belief(
         np.array(rows.counts, order="C"),
         np.zeros(pairs),
         np.array(rewards.means),
         np.zeros(pairs),
-        rows.state(),
-        rewards.state(),
+        state,
+        state if rewards is rows else rewards.state(),
         mask_of(allowed),
     )
 
@@ -109,6 +109,12 @@ def tabulate_step(b: Belief, x: int, u: int, y: int) -> None:
 def rows_are_linked(b: Belief) -> bool:
     """Whether a step can change rows other than its own."""
     return False
+
+
+@by_kind("rows")
+def catch_up(b: Belief) -> bool:
+    """Linked rows may leave their tables out of date until this is called. Tells whether those may have changed."""
+    return True
 
 
 @by_kind("rows")
@@ -215,8 +221,8 @@ def sum_row(b: Belief, x: int, u: int) -> None:
     b.total[x, u], b.earned[x, u] = total, earned
 
 
-@inline
-def _tabulate_reward(b: Belief, x: int, u: int) -> None:
+@by_kind("payoffs")
+def tabulate_reward(b: Belief, x: int, u: int) -> None:
     if rewards_are_learnt(b):
         mean = mean_reward(b, x, u, 0)
         for y in range(b.rewards.shape[2]):
@@ -229,7 +235,7 @@ def tabulate_afresh(b: Belief, x: int, u: int) -> None:
     """Write a row of all four tables from what was tallied."""
     tabulate(b, x, u)
     sum_row(b, x, u)
-    _tabulate_reward(b, x, u)
+    tabulate_reward(b, x, u)
 
 
 @kernel
@@ -247,7 +253,7 @@ def count(b: Belief, x: int, u: int, y: int, reward: float) -> None:
     tally(b, x, u, y)
     tabulate_step(b, x, u, y)
     tally_reward(b, x, u, reward)
-    _tabulate_reward(b, x, u)
+    tabulate_reward(b, x, u)
 
 
 @inline

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from brlbench.beliefs.assumptions import Assumptions
-from brlbench.beliefs.belief import Belief, count, forget, reward_deviation, rows_are_linked, tabulate_afresh
+from brlbench.beliefs.belief import Belief, catch_up, count, forget, reward_deviation, rows_are_linked, tabulate_afresh
 from brlbench.beliefs.masks import if_allowed
 from brlbench.kernels.jit import by_kind, inline, kernel
 from brlbench.solvers.induction import Induction, induction
@@ -41,7 +41,7 @@ def solver_for(prior: Assumptions, discount: float, stages: int, bonus: float = 
     """With `stages`, one that plans undiscounted for the steps left."""
     states, actions, _ = prior.rows.counts.shape
     if stages:
-        return induction(states, actions, 1, stages)
+        return induction(states, actions, 1, stages, prior.width)
     scale = prior.scale._replace(largest=prior.scale.largest + bonus)
     return tableau(states, actions, discount, scale, sized=prior.is_plain)
 
@@ -110,8 +110,9 @@ def solve_as_tallied(model: MeanModel, x: int, u: int) -> None:
 @inline
 def _solve_after(model: MeanModel, x: int, u: int) -> None:
     if rows_are_linked(model.belief):
-        write_rows(model)
-        solve_again(model.solver)
+        if catch_up(model.belief):
+            write_rows(model)
+            solve_again(model.solver)
     else:
         _write_row(model, x, u)
         settle(model.solver, x, u)

@@ -1,4 +1,4 @@
-"""The environment: a batch of episodes with their MDPs, their luck, and every step so far."""
+"""The environment: a batch of episodes with their MDPs, their random streams, and every step so far."""
 
 from math import cos, log, pi, sqrt
 from typing import Any, NamedTuple
@@ -7,16 +7,18 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import COIN, LISTED
+from brlbench.beliefs.hypotheses import pick, variant_of
 from brlbench.beliefs.masks import Mask, allows, mask_of
 from brlbench.errors import Error
 from brlbench.kernels import streams
-from brlbench.kernels.jit import entry, inline
+from brlbench.kernels.jit import by_kind, entry, inline
 from brlbench.kernels.streams import fraction, number, weighted
+from brlbench.problems.mixture import Drawn
 from brlbench.problems.problem import MDPs
 from brlbench.protocol import Protocol
 from brlbench.solvers.known import of_mdp
 
-_REWARD_STREAM = -2  # within an episode's luck, whose other numbers are positive
+_REWARD_STREAM = -2  # within an episode's stream, whose other numbers are positive
 
 
 class IllegalAction(Exception):
@@ -33,8 +35,15 @@ class Dynamics(NamedTuple):
     mask: Mask
 
 
+class HiddenDynamics(NamedTuple):
+    """The same for a mixture."""
+
+    drawn: Drawn
+    mask: Mask
+
+
 class Environment(NamedTuple):
-    dynamics: Dynamics
+    dynamics: Any  # of either kind
     keys: Array  # [episode]: the key of the environment's stream
     rngs: Array  # [episode, 1]: the agent's streams
     states: Array  # [episode, step]
@@ -48,7 +57,9 @@ class Environment(NamedTuple):
     round: int  # the steps from one reset to the next
 
 
-def dynamics_of(mdps: MDPs) -> Dynamics:
+def dynamics_of(mdps: MDPs | Drawn) -> Dynamics | HiddenDynamics:
+    if isinstance(mdps, Drawn):
+        return HiddenDynamics(mdps, mask_of(mdps.allowed[0]))
     below = np.cumsum(mdps.transitions, axis=3)
     below /= below[..., -1:]
     return Dynamics(below, mdps.rewards, mdps.noise, mdps.listed, mask_of(mdps.allowed[0]))
@@ -61,7 +72,7 @@ def new_environment(
     seed: int,
     phase: tuple[object, ...] = ("online",),
     lanes: int = 1,
-    dynamics: Dynamics | None = None,
+    dynamics: Dynamics | HiddenDynamics | None = None,
 ) -> Environment:
     """A `dynamics` that is at hand spares making one from the MDPs."""
 
@@ -78,7 +89,7 @@ def new_environment(
         actions=actions,
         successors=successors,
         rewards=np.zeros(states.shape),
-        visits=np.zeros((lanes, *mdps.noise.shape[1:]), np.int64),
+        visits=np.zeros((lanes, *mdps.allowed.shape[1:]), np.int64),
         chosen=np.zeros(lanes, np.int64),
         whereabouts=np.zeros(2, np.int64),
         first_episode=episodes.start,
@@ -94,10 +105,15 @@ def _draw_starts(probabilities: Array, keys: Array, round: int, states: Array) -
 
 
 @inline
-def outcome(dynamics: Dynamics, mdp: int, key: np.uint64, visits: Array, x: int, u: int) -> tuple[int, float]:
-    """Luck is keyed by the pair and its visit number, so two agents share it for as long as they choose alike."""
+def outcome(dynamics: Any, mdp: int, key: np.uint64, visits: Array, x: int, u: int) -> tuple[int, float]:
+    """Chance goes by the pair and its visit number, so two agents share it for as long as they choose alike."""
     visits[x, u] += 1
     occasion = visits[x, u] * visits.size + x * visits.shape[1] + u
+    return _step(dynamics, mdp, key, occasion, x, u)
+
+
+@by_kind()
+def _step(dynamics: Dynamics, mdp: int, key: np.uint64, occasion: int, x: int, u: int) -> tuple[int, float]:
     chance, row, y = fraction(number(key, occasion)), of_mdp(dynamics.below, mdp)[x, u], 0
     for i in range(len(row)):
         y += row[i] <= chance
@@ -109,7 +125,23 @@ def outcome(dynamics: Dynamics, mdp: int, key: np.uint64, visits: Array, x: int,
         return y, _one_of(of_mdp(dynamics.listed, mdp)[x, u], y, mean, fraction(word))
     if noise == COIN:
         return y, 1.0 if fraction(word) < mean else 0.0
-    return y, mean + noise * sqrt(-2 * log(fraction(word))) * cos(2 * pi * fraction(number(word, 0)))
+    return y, _with_noise(mean, noise, word)
+
+
+@_step.register(HiddenDynamics)
+def _hidden_step(
+    dynamics: HiddenDynamics, mdp: int, key: np.uint64, occasion: int, x: int, u: int
+) -> tuple[int, float]:
+    h = dynamics.drawn.table
+    variant = variant_of(h, x * h.actions + u, dynamics.drawn.numbers[mdp])
+    i, noise = pick(h, variant, fraction(number(key, occasion))), h.variants.noise[variant]
+    y, mean = int(h.variants.successor[i]), float(h.variants.reward[i])
+    return y, _with_noise(mean, noise, number(number(key, _REWARD_STREAM), occasion)) if noise else mean
+
+
+@inline
+def _with_noise(mean: float, noise: float, word: np.uint64) -> float:
+    return mean + noise * sqrt(-2 * log(fraction(word))) * cos(2 * pi * fraction(number(word, 0)))
 
 
 @inline
@@ -122,14 +154,14 @@ def _one_of(listed: Array, y: int, reward: float, chance: float) -> float:
 
 
 @inline
-def is_legal(dynamics: Dynamics, x: int, u: int) -> bool:
-    return 0 <= u < dynamics.noise.shape[2] and allows(dynamics.mask, x, u)
+def is_legal(dynamics: Any, visits: Array, x: int, u: int) -> bool:
+    return 0 <= u < visits.shape[2] and allows(dynamics.mask, x, u)
 
 
 @inline
 def take_step(env: Environment, episode: int, lane: int, t: int, u: int, steps_left: int) -> tuple[int, float]:
     x = env.states[episode, t]
-    if not is_legal(env.dynamics, x, u):
+    if not is_legal(env.dynamics, env.visits, x, u):
         env.whereabouts[0], env.chosen[0] = env.first_episode + episode, u
         raise IllegalAction
     y, reward = outcome(env.dynamics, episode, env.keys[episode], env.visits[lane], x, np.uint16(u))

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 from brlbench.arrays import Array
 from brlbench.engine.setting import Setting, natural_horizon
 from brlbench.engine.survey import pool_mdps
+from brlbench.problems.mixture import Mixture
 from brlbench.problems.problem import MDPs, Problem
 from brlbench.solvers.known import horizon_values, optimal_values, values_with_resets
 from brlbench.solvers.scale import scale_of
@@ -25,7 +26,7 @@ Pool: TypeAlias = Callable[[Setting, int], Block]  # by its number
 
 
 def block_size(test: Problem) -> int:
-    return min(_LARGEST_BLOCK, 2 ** max(0, (_BLOCK_BYTES // test.rewards.nbytes).bit_length() - 1))
+    return min(_LARGEST_BLOCK, 2 ** max(0, (_BLOCK_BYTES // test.mdp_bytes).bit_length() - 1))
 
 
 def block_number(test: Problem, episode: int) -> int:
@@ -45,8 +46,8 @@ def draw_block(setting: Setting, number: int, values: Array | None = None) -> Bl
 
 def _best_returns(setting: Setting, mdps: MDPs) -> Array:
     test, discount, horizon = setting.test, setting.protocol.discount, setting.protocol.horizon
-    if setting.protocol.reset_every:
-        return values_with_resets(mdps.transitions, mdps.rewards, mdps.start, setting.protocol)
+    if setting.protocol.reset_every or isinstance(test, Mixture):
+        return values_with_resets(mdps, setting.protocol)
     scale = test.reward_scale if test.matching_belief else scale_of(mdps.rewards)
     if discount < 1 and horizon >= natural_horizon(scale.largest, discount):
         return optimal_values(mdps.transitions, mdps.rewards, discount, scale)

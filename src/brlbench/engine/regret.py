@@ -13,9 +13,8 @@ from brlbench.arrays import Array
 from brlbench.engine.environment import Environment
 from brlbench.engine.setting import Setting
 from brlbench.kernels.jit import entry, inline
-from brlbench.problems.problem import MDPs
+from brlbench.problems.problem import MDPs, load_mdp
 from brlbench.solvers.induction import Induction, back_up, induction, take_best
-from brlbench.solvers.known import of_mdp, solve_rows
 
 _SETTLED = 1e-13  # of the rewards
 
@@ -24,10 +23,10 @@ def gaps(setting: Setting, mdps: MDPs, env: Environment) -> Array:
     """[episode, step]"""
     test, out = setting.test, np.empty(env.states.shape)
     solver, tolerance = (
-        induction(test.states, test.actions, setting.protocol.discount, 1),
+        induction(test.states, test.actions, setting.protocol.discount, 1, getattr(mdps, "width", 0)),
         _SETTLED * test.reward_scale.telling,
     )
-    _write_gaps(solver, mdps.transitions, mdps.rewards, env.states, env.actions, env.round, tolerance, out)
+    _write_gaps(solver, mdps, len(out) if mdps.is_shared else 1, env.states, env.actions, env.round, tolerance, out)
     return out
 
 
@@ -47,8 +46,8 @@ def _step_back(solver: Induction) -> float:
 @entry
 def _write_gaps(
     solver: Induction,
-    transitions: Array,
-    rewards: Array,
+    mdps: MDPs,
+    sharing: int,
     states: Array,
     actions: Array,
     round: int,
@@ -56,9 +55,8 @@ def _write_gaps(
     out: Array,
 ) -> None:
     episodes, horizon = out.shape
-    sharing = episodes if len(transitions) == len(rewards) == 1 else 1
     for first in range(0, episodes, sharing):
-        solve_rows(solver, of_mdp(transitions, first), of_mdp(rewards, first))
+        load_mdp(mdps, first, solver)
         solver.values[0] = 0
         moved = inf
         for steps_left in range(1, min(round, horizon) + 1):

@@ -12,11 +12,13 @@ from brlbench.beliefs.rewards import Bernoulli, Normal
 from brlbench.kernels import streams
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.families import DeepSea, Family
+from brlbench.problems.mixture import Mixture
 from brlbench.problems.problem import MDPs, Problem
 from brlbench.problems.tables import replace_forbidden
 
 _MOST_MDPS, _MOST_BYTES = 4096, 2**27
 _BYTES_AT_ONCE = 2**23
+_MOST_ROWS = 300_000
 _RARE = 0.05
 
 
@@ -58,7 +60,19 @@ def _largest_of_family(test: Family, seed: int, episodes: int) -> float:
 
 
 def survey(test: Problem, seed: int) -> Survey:
+    if isinstance(test, Mixture):
+        return _of_hypotheses(test)
     return _of_belief(test) if isinstance(test, Distribution) and test.matching_belief else _of_pool(test, seed)
+
+
+def _of_hypotheses(test: Mixture) -> Survey:
+    """Evenly spread, if they are too many."""
+    drawn = test.drawn(range(0, len(test.weights), test.weighted.table.variant.size // _MOST_ROWS + 1))
+    (mdp, pair, variant, outcome), rows = drawn.outcomes(), drawn.table.variants
+    (x, u), reward, noise = np.divmod(pair, test.actions), rows.reward[outcome], rows.noise[variant]
+    places = mdp * test.states + x, u, mdp * test.states + rows.successor[outcome]
+    moves = Moves(*places, rows.chance[outcome], reward, reward - noise, reward + noise)
+    return Survey(moves, drawn.start.repeat(len(drawn.numbers), axis=0), test.largest_reward)
 
 
 def _of_belief(test: Distribution) -> Survey:

@@ -35,9 +35,7 @@ class Environments(VectorEnv[Any, Any, Any]):
     _MODES: ClassVar = AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP
 
     def __init__(self, problem: Problem, lanes: int, seed: int | None, protocol: Protocol, autoreset_mode: Any) -> None:
-        if (
-            size := _TABLES_A_LANE * problem.rewards.nbytes * (1 if problem.is_one_mdp else lanes)
-        ) > limits.LANES_BYTES:
+        if (size := _TABLES_A_LANE * problem.mdp_bytes * (1 if problem.is_one_mdp else lanes)) > limits.LANES_BYTES:
             raise Error(f"{lanes:,} lanes need {size / 1e9:,.1f} GB; the limit is {limits.LANES_BYTES / 1e9:g} GB")
         mode = next((mode for mode in self._MODES if autoreset_mode in (mode, mode.value)), None)
         if not mode:
@@ -118,7 +116,7 @@ def _draw_states(probabilities: Array, rngs: Array, states: Array) -> None:
 def _step_all(dynamics: Dynamics, keys: Array, visits: Array, states: Array, actions: Array, rewards: Array) -> int:
     """Gives −1, or a lane whose action is illegal: then it takes no step."""
     for lane in range(len(states)):
-        if not is_legal(dynamics, states[lane], actions[lane]):
+        if not is_legal(dynamics, visits, states[lane], actions[lane]):
             return lane
     for lane in range(len(states)):
         x, u = np.uint16(states[lane]), np.uint16(actions[lane])

@@ -49,7 +49,7 @@ def by_kind(part: str = "") -> Callable[[Kernel], Any]:
 
         def choose(state: Any, *_: Any) -> Kernel:
             kind = state.types[state.fields.index(part)] if part else state
-            return variants.get(kind.instance_class, default)
+            return variants.get(getattr(kind, "instance_class", type), default)
 
         overload(default, strict=False, jit_options=_INNER | {"forceinline": True})(choose)
         default.register = lambda kind: lambda variant: variants.setdefault(kind, variant)

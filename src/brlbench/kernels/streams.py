@@ -32,6 +32,13 @@ def _fill_keys(family: np.uint64, first: int, out: Array) -> None:
         out[i] = number(family, first + i)
 
 
+@entry
+def fill_uniform(keys: Array, out: Array) -> None:
+    """The next number of each stream."""
+    for i in range(len(out)):
+        out[i] = uniform(keys[i : i + 1])
+
+
 @inline
 def mix(z: np.uint64) -> np.uint64:
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -56,7 +56,7 @@ def learned_lookahead(prior: Distribution, protocol: Protocol, trained: dict[str
 
 
 def is_learnable(prior: Distribution) -> bool:
-    return prior.states * prior.actions <= limits.LEARNED_PAIRS
+    return prior.states * prior.actions <= limits.LEARNED_PAIRS and not prior.is_mixture
 
 
 def lookahead_seconds(prior: Distribution) -> float:

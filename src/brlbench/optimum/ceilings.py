@@ -41,7 +41,7 @@ class KnownMDP(Ceiling):
     """No agent does better than one that is told the MDP."""
 
     def of(self, setting: Setting, mdps: MDPs, episodes: range) -> Outcomes:
-        values = values_with_resets(mdps.transitions, mdps.rewards, mdps.start, setting.protocol)
+        values = values_with_resets(mdps, setting.protocol)
         return {"ceiling": np.resize((values * mdps.start).sum(axis=1), len(episodes))}
 
     def needs(self, setting: Setting) -> tuple[float, float]:

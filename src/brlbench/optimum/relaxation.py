@@ -45,7 +45,7 @@ class Steps(NamedTuple):
 
 def best_paths(look: Lookahead, setting: Setting, mdps: MDPs, episodes: range, beam: int) -> tuple[Array, Array]:
     """For each scenario, the best gain that was found, and whether the search pruned."""
-    size, (states, actions) = len(episodes), mdps.noise.shape[1:]
+    size, (states, actions) = len(episodes), mdps.allowed.shape[1:]
     env = new_environment(mdps, episodes, setting.protocol, setting.seed)
     words = streams.keys(streams.root("beliefs"), range(states * actions))
     level = Level(np.arange(size), np.zeros(size, int), np.zeros((size, states, actions), np.uint32), np.zeros(size))

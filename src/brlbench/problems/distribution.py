@@ -38,6 +38,8 @@ class Distribution(Problem):
     (2, 3, 2)
     """
 
+    is_mixture = False
+
     def __init__(
         self,
         counts: ArrayLike | None = None,
@@ -84,8 +86,12 @@ class Distribution(Problem):
         self.fixed = isinstance(rows, Certain)
         self.is_one_mdp = self.fixed and not self.assumptions.rewards.is_learnt and not self._samples_its_own_way
         super().__init__(self.assumptions.rewards, tables.start_probabilities(start, len(rows.counts)), allowed)
-        if not allowed.all():  # so an agent that plans with these rewards obeys the mask
-            self.rewards = np.where(~allowed[:, :, None] & (self.counts > 0), -np.inf, self.rewards)
+        self._show_the_mask()
+
+    def _show_the_mask(self) -> None:
+        """So an agent that plans with `rewards` obeys it."""
+        if not self.allowed.all():
+            self.rewards = np.where(~self.allowed[:, :, None] & (self.counts > 0), -np.inf, self.rewards)
             self.rewards.flags.writeable = False
 
     def sample(self, rng: np.random.Generator) -> Array:
@@ -136,6 +142,8 @@ def check_compatible(prior: Problem, test: Problem) -> None:
             f"the prior has {prior.states} states and {prior.actions} actions, "
             f"the test {test.states} and {test.actions}"
         )
+    if prior.is_mixture:  # it makes do with any rewards
+        return
     if test.reward_prior.is_learnt and not prior.reward_prior.is_learnt:
         raise Error("the test's rewards are unknown, so the prior's must be too: give it normal or Bernoulli `rewards`")
     mdps = test.with_own_rewards(np.empty(0))
@@ -143,6 +151,8 @@ def check_compatible(prior: Problem, test: Problem) -> None:
 
 
 def check_rewards_suit(prior: Distribution, mdps: MDPs) -> None:
+    if prior.is_mixture:
+        return
     if not prior.reward_prior.is_learnt:
         differ = (prior.reward_prior.means != mdps.rewards).any(axis=0) & (prior.allowed & mdps.allowed[0])[:, :, None]
         tables.refuse_where(differ, "the prior's rewards differ from the test's")

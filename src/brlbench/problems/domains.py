@@ -1,6 +1,7 @@
 """The built-in distributions, fixed MDPs and priors."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import cache, partial
 from typing import Any
 
@@ -11,8 +12,10 @@ from brlbench.beliefs.dirichlet import Dirichlet
 from brlbench.beliefs.sparse import Sparse
 from brlbench.beliefs.tied import Tied
 from brlbench.errors import Error, suggestion
+from brlbench.problems import hidden
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.families import DeepSea
+from brlbench.problems.hidden import with_protocol
 from brlbench.problems.maze import MOVES, Maze
 from brlbench.problems.problem import Problem
 from brlbench.protocol import Protocol
@@ -84,6 +87,11 @@ def _random_mdp() -> Distribution:
     return problem
 
 
+def _varibad_grid() -> Distribution:
+    goals = [cell for cell in range(25) if max(divmod(cell, 5)) > 1]
+    return with_protocol(hidden.room(5, 0, goals, miss=-0.1), steps=15, rounds=4)
+
+
 def _double_loop() -> Distribution:
     successors = [[1, 5], [2, 2], [3, 3], [4, 4], [0, 0], [0, 6], [0, 7], [0, 8], [0, 0]]
     rewards = np.zeros((9, 2))
@@ -135,6 +143,27 @@ DOMAINS: dict[str, tuple[str, Callable[[], Problem]]] = {
     "chain_semi": ("the chain with an unknown chance of a slip for each action", partial(_tied_chain, [0, 1])),
     "random_mdp": ("unknown normal rewards, in rounds of 10 steps (Duan et al. 2016)", _random_mdp),
     **{f"bandit{k}": (f"{k} Bernoulli arms with a uniform prior", partial(bandit, k)) for k in (2, 5, 10, 50)},
+    "varibad_grid": ("hidden goal: 5×5, 4 rounds of 15 steps (Zintgraf et al. 2020)", _varibad_grid),
+    "dark_room": (
+        "hidden goal: 9×9, 10 rounds of 20 steps (Laskin et al. 2023)",
+        lambda: with_protocol(hidden.room(9, 40), steps=20, rounds=10),
+    ),
+    "dark_room10": (
+        "hidden goal: 10×10, 40 rounds of 100 steps (Lee et al. 2023)",
+        lambda: with_protocol(hidden.room(10, 0), steps=100, rounds=40),
+    ),
+    "key_to_door": (
+        "hidden key and door: 9×9, 10 rounds of 50 steps (Laskin et al. 2023)",
+        lambda: with_protocol(hidden.key_to_door(9, 40), steps=50, rounds=10),
+    ),
+    "good_arm_hard": (
+        "one of 5 arms is better by 0.2; 100 pulls (Krishnamurthy et al. 2024)",
+        lambda: with_protocol(hidden.good_arm(5, 0.2), steps=100),
+    ),
+    "good_arm_easy": (
+        "one of 4 arms is better by 0.5; 100 pulls (Krishnamurthy et al. 2024)",
+        lambda: with_protocol(hidden.good_arm(4, 0.5), steps=100),
+    ),
     "deep_sea": ("a family: 10×10, in rounds of 10 steps; `{deep_sea: N}` gives other sizes", partial(DeepSea, 10)),
 }
 RELATIVE_PRIORS = {
@@ -156,7 +185,7 @@ def built_in(name: str) -> Problem:
 
 def prior_for(name: str, test: Problem) -> Problem:
     """A built-in prior, which may take its shape and rewards from the test."""
-    shape, shared = test.rewards.shape, (test.reward_prior, test.start, test.allowed)
+    shape, shared = test.rewards.shape, (test.independent_rewards, test.start, test.allowed)
     match name.lower():
         case "accurate":
             return test
@@ -171,8 +200,10 @@ def prior_for(name: str, test: Problem) -> Problem:
 
 def derive(source: Problem, scale: float = 1, add: float = 0, rewards: Any = None) -> Distribution:
     """A distribution whose counts are scale × the source's + add, with other rewards if given."""
-    if not isinstance(source, Distribution):
-        raise Error("a family of MDPs has no counts to derive from; derive from 'flat' or 'vague'")
+    if isinstance(source, Distribution) and source.is_mixture and (scale, add, rewards) == (1, 0, None):
+        return copy(source)
+    if not isinstance(source, Distribution) or source.is_mixture:
+        raise Error("a family or a mixture of MDPs has no counts to derive from; derive from 'flat' or 'vague'")
     rows, rewards = source.assumptions.rows, source.reward_prior if rewards is None else rewards
     if isinstance(rows, Tied):
         counts = scale * rows.group_counts + add

@@ -32,7 +32,7 @@ def arrays_of(edges: Edges, start: Any, weights: str = "probabilities") -> dict[
     edges = edges._replace(ends=edges.ends & (edges.weight > 0))
     edges, terminal = _with_terminal_states(edges, start)
     edges = edges._replace(weight=edges.weight * ~np.isin(edges.state, terminal))
-    rows, rewards, listed = _merge(edges)
+    rows, rewards, listed = merged(edges)
     rows[terminal, :, terminal], rewards[terminal] = 1, 0
 
     def place(state: int, action: int | None = None) -> str:
@@ -67,7 +67,7 @@ def _with_terminal_states(edges: Edges, start: Array) -> tuple[Edges, Array]:
     return edges, np.union1d(without_actions, edges.next_state[edges.ends])
 
 
-def _merge(edges: Edges) -> tuple[Array, Array, Array | None]:
+def merged(edges: Edges) -> tuple[Array, Array, Array | None]:
     """The weights, the mean rewards, and `Known.listed`. An action that is not listed pays −∞.
 
     A successor that is not listed pays the least that its row does: priors need a reward for it, and one that stood
@@ -76,18 +76,18 @@ def _merge(edges: Edges) -> tuple[Array, Array, Array | None]:
     shape = len(edges.state_names), len(edges.action_names), len(edges.state_names)
     limits.check_shape(*shape[:2])
     used = edges.weight != 0
-    where, merged = np.unique(np.ravel_multi_index(edges[:3], shape)[used], return_inverse=True)
+    where, same = np.unique(np.ravel_multi_index(edges[:3], shape)[used], return_inverse=True)
     weight, reward = edges.weight[used], edges.reward[used]
-    total, lowest = np.bincount(merged, weight), np.full(len(where), np.inf)
-    np.minimum.at(lowest, merged, reward)
+    total, lowest = np.bincount(same, weight), np.full(len(where), np.inf)
+    np.minimum.at(lowest, same, reward)
     with np.errstate(invalid="ignore"):
-        mean = lowest + np.bincount(merged, weight * np.nan_to_num(reward - lowest[merged], posinf=0)) / total
+        mean = lowest + np.bincount(same, weight * np.nan_to_num(reward - lowest[same], posinf=0)) / total
     least = np.full(shape[0] * shape[1], np.inf)
     np.minimum.at(least, where // shape[2], mean)
     rows, rewards = np.zeros(shape), np.where(least == np.inf, -np.inf, least).repeat(shape[2]).reshape(shape)
     rows.flat[where], rewards.flat[where] = total, mean
-    is_drawn = ((np.bincount(merged, reward > lowest[merged]) > 0) & (lowest > -np.inf))[merged]
-    return rows, rewards, _listed(shape, *(each[is_drawn] for each in (where[merged], reward, weight / total[merged])))
+    is_drawn = ((np.bincount(same, reward > lowest[same]) > 0) & (lowest > -np.inf))[same]
+    return rows, rewards, _listed(shape, *(each[is_drawn] for each in (where[same], reward, weight / total[same])))
 
 
 def _listed(shape: tuple[int, int, int], where: Array, reward: Array, chance: Array) -> Array | None:

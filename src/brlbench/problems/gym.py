@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from brlbench.arrays import Array
-from brlbench.beliefs.belief import COIN
 from brlbench.errors import Error
 from brlbench.problems.problem import Problem, one_key
 
@@ -22,10 +20,10 @@ class GymEnvironment(gymnasium.Env[Any, Any]):
     def __init__(self, problem: Problem, seed: int | None) -> None:
         self.observation_space = gymnasium.spaces.Discrete(problem.states)
         self.action_space = gymnasium.spaces.Discrete(problem.actions)
-        mdp = problem.draw_mdps(one_key(np.random.default_rng(seed)))
+        mdp = problem.draw_mdps(one_key(np.random.default_rng(seed))).dense()
         self.transitions, self._means, self.initial_state_distrib = mdp.transitions[0], mdp.rewards[0], mdp.start[0]
         self.rewards = np.where(~problem.allowed[:, :, None] & (self.transitions > 0), -np.inf, self._means)
-        self._problem, self._noise, self._listed, self._state = problem, mdp.noise[0], mdp.listed[0], 0
+        self._problem, self._noise, self._mdp, self._state = problem, mdp.noise[0], mdp, 0
 
     @cached_property
     def P(self) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
@@ -37,7 +35,7 @@ class GymEnvironment(gymnasium.Env[Any, Any]):
                 u: [
                     (float(self.transitions[x, u, y] * chance), y, float(reward), False)
                     for y in np.flatnonzero(self.transitions[x, u]).tolist()
-                    for reward, chance in self._payments(x, u, y)
+                    for reward, chance in self._mdp.payments(x, u, y)
                 ]
                 for u in np.flatnonzero(allowed).tolist()
             }
@@ -59,17 +57,10 @@ class GymEnvironment(gymnasium.Env[Any, Any]):
     def _info(self) -> dict[str, Any]:
         return {"action_mask": self._problem.allowed[self._state].astype(np.int8)}
 
-    def _payments(self, x: int, u: int, y: int) -> Array:
-        """Rows of a reward and its chance."""
-        mean, listed = self._means[x, u, y], self._listed[x, u]
-        if self._noise[x, u] == COIN:
-            return np.array([[1, mean], [0, 1 - mean]])
-        return listed[listed[:, 0] == y, 1:] if y in listed[:, 0] else np.array([[mean, 1]])
-
     def _pay(self, x: int, u: int, y: int) -> float:
         if (noise := self._noise[x, u]) >= 0:
             return float(self.np_random.normal(self._means[x, u, y], noise) if noise else self._means[x, u, y])
-        rewards, chances = self._payments(x, u, y).T
+        rewards, chances = self._mdp.payments(x, u, y).T
         return float(rewards[self._draw(chances)])
 
     def _draw(self, weights: np.ndarray) -> int:

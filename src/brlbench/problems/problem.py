@@ -9,9 +9,11 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.beliefs.assumptions import Assumptions
-from brlbench.beliefs.belief import RewardPrior
+from brlbench.beliefs.belief import COIN, RewardPrior
 from brlbench.beliefs.rewards import Known
+from brlbench.kernels.jit import by_kind
 from brlbench.protocol import Protocol
+from brlbench.solvers.known import horizon_values, of_mdp, solve_rows
 from brlbench.solvers.scale import Scale, scale_of
 
 _NAMELESS = {"counts", "probabilities", "rewards", "start"}  # in digests, as release 1 made them
@@ -38,6 +40,33 @@ class MDPs(NamedTuple):
     def part(self, rows: slice) -> "MDPs":
         return MDPs(*(array[rows] if len(array) > 1 else array for array in self))
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether it is one MDP, which serves all episodes."""
+        return len(self.transitions) == len(self.rewards) == 1
+
+    def dense(self) -> "MDPs":
+        return self
+
+    def to_arrays(self) -> dict[str, Array]:
+        return self._asdict()
+
+    def payments(self, x: int, u: int, y: int) -> Array:
+        """Rows of a reward and its chance, for a step of the first MDP. Normal noise is left out."""
+        mean, listed = self.rewards[0, x, u, y], self.listed[0, x, u]
+        if self.noise[0, x, u] == COIN:
+            return np.array([[1, mean], [0, 1 - mean]])
+        return listed[listed[:, 0] == y, 1:] if y in listed[:, 0] else np.array([[mean, 1]])
+
+    def values_over(self, steps: int, discount: float) -> Array:
+        return horizon_values(self.transitions, self.rewards, discount, steps)
+
+
+@by_kind()
+def load_mdp(mdps: MDPs, number: int, solver: Any) -> None:
+    """Give a solver the rows of one of them."""
+    solve_rows(solver, of_mdp(mdps.transitions, number), of_mdp(mdps.rewards, number))
+
 
 class Problem:
     """A subclass gives `draw_mdps` and `to_arrays`, and has a matching belief only if it says so."""
@@ -60,8 +89,18 @@ class Problem:
     def __repr__(self) -> str:
         return f"<{'fixed MDP' if self.fixed else type(self).__name__}: {self.states} states, {self.actions} actions>"
 
+    @property
+    def mdp_bytes(self) -> int:
+        """Of one table of a drawn MDP."""
+        return self.rewards.nbytes
+
+    @property
+    def independent_rewards(self) -> RewardPrior:
+        """For priors that take their rewards from the test."""
+        return self.reward_prior
+
     def draw_mdps(self, keys: Array) -> MDPs:
-        """An MDP for each stream, which advances."""
+        """An MDP for each stream, which advances. A mixture gives another class with the same methods."""
         raise NotImplementedError
 
     def to_arrays(self) -> dict[str, Array]:
@@ -82,7 +121,7 @@ class Problem:
 
     def sample(self, rng: np.random.Generator) -> Array:
         """The transition probabilities of one MDP."""
-        return np.array(self.draw_mdps(one_key(rng)).transitions[0])
+        return np.array(self.draw_mdps(one_key(rng)).dense().transitions[0])
 
     @property
     def matching_belief(self) -> Assumptions | None:

@@ -3,10 +3,13 @@
 from typing import Any
 
 from brlbench.arrays import Array
+from brlbench.beliefs.hypotheses import Rows, with_odd
+from brlbench.beliefs.mixture import Weighted
 from brlbench.beliefs.rewards import Known
 from brlbench.beliefs.sparse import Sparse
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.families import DeepSea, Family
+from brlbench.problems.mixture import Mixture
 from brlbench.problems.problem import Problem
 from brlbench.problems.tables import reward_prior
 
@@ -14,6 +17,8 @@ from brlbench.problems.tables import reward_prior
 def from_arrays(arrays: dict[str, Array]) -> Problem:
     if "deep_sea" in arrays:
         return DeepSea(int(arrays["deep_sea"][0]))
+    if "variant" in arrays:
+        return _mixture(arrays)
     rewards, start, allowed = _rewards(arrays), arrays["start"], arrays.get("allowed")
     if "sampler" in arrays:
         return Family(None, arrays["sampler"].tobytes(), rewards, start, allowed)
@@ -21,6 +26,16 @@ def from_arrays(arrays: dict[str, Array]) -> Problem:
         return Distribution.of_rows(Sparse(*arrays["sparse_alpha"].shape), rewards, start, allowed)
     rows: dict[str, Any] = {name: arrays.get(name) for name in ("probabilities", "outcomes", "groups", "allowed")}
     return Distribution(arrays.get("counts", arrays.get("group_counts")), rewards, start, **rows)
+
+
+def _mixture(arrays: dict[str, Array]) -> Mixture:
+    rows, actions = (
+        Rows(*(arrays[f"variant_{name}"] for name in Rows._fields)),
+        len(arrays["variant"]) // len(arrays["start"]),
+    )
+    table = with_odd(rows, arrays["first_variant"], arrays["variant"], actions)
+    prior = Weighted(table, arrays["weights"], arrays.get("rewards"))
+    return Mixture(prior, arrays["start"], arrays.get("allowed"), arrays.get("symmetries"))
 
 
 def _rewards(arrays: dict[str, Array]) -> Any:

@@ -35,7 +35,12 @@ def restarting(problem: Distribution) -> Distribution:
 
 
 def one_life_warning(test: Problem, reset_every: int | None) -> str | None:
-    if reset_every or not isinstance(test, Distribution) or not len(terminal := terminal_states(test)):
+    if (
+        reset_every
+        or not isinstance(test, Distribution)
+        or test.is_mixture
+        or not len(terminal := terminal_states(test))
+    ):
         return None
     if not reachable(test.counts.sum(axis=1) > 0, test.start_probabilities)[terminal].any():
         return None

@@ -33,5 +33,5 @@ def play_again(agent: Agent, setting: Setting, episode: int) -> Replay:
     if setting.value:
         judged = verdicts(setting, env, setting.protocol.horizon)
         steps = steps.assign(loss=judged.loss[row], best_action=judged.best_action[row].astype(int))
-    mdp, gain = mdps.part(slice(row, row + 1)), discounted_total(env.rewards, setting.protocol.discount)[row]
+    mdp, gain = mdps.part(slice(row, row + 1)).dense(), discounted_total(env.rewards, setting.protocol.discount)[row]
     return Replay(mdp.transitions[0], steps, float(gain), mdp.rewards[0])

@@ -29,11 +29,11 @@ def horizon_values(transitions: Array, rewards: Array, discount: float, horizon:
     return values
 
 
-def values_with_resets(transitions: Array, rewards: Array, start: Array, protocol: Protocol) -> Array:
-    """The same, where each round begins with a state drawn from `start`."""
-    discount, horizon, reset_every = protocol.discount, protocol.horizon, protocol.reset_every or protocol.horizon
-    rounds, rest = divmod(horizon, reset_every)
-    whole, last = (horizon_values(transitions, rewards, discount, n) for n in (reset_every * bool(rounds), rest))
+def values_with_resets(mdps: Any, protocol: Protocol) -> Array:
+    """The same for a batch of MDPs, where each round begins with a state drawn from their start."""
+    discount, start, reset_every = protocol.discount, mdps.start, protocol.reset_every or protocol.horizon
+    rounds, rest = divmod(protocol.horizon, reset_every)
+    whole, last = (mdps.values_over(n, discount) for n in (reset_every * bool(rounds), rest))
     if not rounds:
         return last
     weights = discount ** (reset_every * np.arange(1.0, rounds + 1))

@@ -37,7 +37,7 @@ class Workspace:
 
     def write_block(self, cell: Work, number: int, block: Block) -> None:
         """The MDPs are drawn again when needed, so only their checksum is kept."""
-        _write(self.block_path(cell, number), {"values": block.values, "mdps": hdf5.checksum(block.mdps._asdict())})
+        _write(self.block_path(cell, number), {"values": block.values, "mdps": hdf5.checksum(block.mdps.to_arrays())})
 
     def block_checksum(self, cell: Work, number: int) -> str:
         """Empty for a block that is not there."""

@@ -45,8 +45,8 @@ def estimate_costs(plan: Plan, folder: Path, load: _Loader = loaded_agent) -> di
 
 def _estimate(plan: Plan, cell: Work, load: _Loader, folder: Path) -> Cost:
     setting = plan.setting(cell)
-    mdp_seconds = 1e-5 + 5e-8 * setting.test.states**2 * setting.test.actions
-    pool_bytes = (3 * block_size(setting.test) + 10) * setting.test.rewards.nbytes
+    mdp_seconds = 1e-5 + 6e-9 * setting.test.mdp_bytes
+    pool_bytes = 3 * block_size(setting.test) * setting.test.mdp_bytes + 10 * setting.test.rewards.nbytes
     if isinstance(cell, CeilingWork):
         seconds, own_bytes = cell.ceiling.needs(setting)
         return Cost(_TYPICAL_SLOWDOWN * seconds, 0, mdp_seconds, own_bytes + pool_bytes)

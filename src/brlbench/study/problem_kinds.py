@@ -7,8 +7,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from brlbench import limits
 from brlbench.errors import Error
-from brlbench.fields import Listed, Model, Name, NonNegative, Whole, Word, with_keys
+from brlbench.fields import Listed, Model, Name, NonNegative, Number, Probability, Whole, Word, with_keys
+from brlbench.problems import hidden
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.domains import bandit
 from brlbench.problems.families import DeepSea, Family
@@ -23,6 +25,7 @@ from brlbench.study.sources import Sources
 
 _AXES = "their order in the arrays, such as `[action, state, next]`"
 _START = "a state, or a probability for each"
+Index = Annotated[int, Whole]
 Terminal = Annotated[
     Literal["absorb", "restart"],
     Word,
@@ -139,13 +142,56 @@ class Sea(Model):
         return DeepSea(self.deep_sea)
 
 
+class Room(Model):
+    """A square room with a hidden goal. Cells are numbered row by row; actions are stay, up, right, down and left."""
+
+    room: Annotated[int, Field(ge=1, le=limits.STATES), Whole] = Field(description="the length of a side")
+    start: Index = Field(0, description="a cell")
+    goals: Annotated[list[Index], Listed, Field(min_length=1)] | None = Field(None, description="all cells by default")
+    hit: Number = Field(1, description="paid for each step that ends on the goal")
+    miss: Number = Field(0, description="paid for any other")
+
+    def build(self, sources: Sources) -> Problem:
+        return hidden.room(self.room, self.start, self.goals, self.hit, self.miss)
+
+
+class GoodArm(Model):
+    """Bernoulli arms, of which one is better than the rest."""
+
+    good_arm: Annotated[int, Field(ge=1, le=limits.PAIRS), Whole] = Field(description="the number of arms")
+    gap: Probability = Field(description="the good arm pays with chance ½ + gap/2, and the others with ½ − gap/2")
+
+    def build(self, sources: Sources) -> Problem:
+        return hidden.good_arm(self.good_arm, self.gap)
+
+
+class Arms(Model):
+    """Bernoulli arms with known means, in an order that is hidden."""
+
+    arms: Annotated[list[Probability], Listed, Field(min_length=1)] = Field(description="their means")
+
+    def build(self, sources: Sources) -> Problem:
+        return hidden.arms(self.arms)
+
+
+class Mixed(Model):
+    """One of several fixed MDPs, which share their shape and their start."""
+
+    mixture: Annotated[list[Any], Listed, Field(min_length=1)] = Field(description="names, or entries like these")
+    weights: Annotated[list[Number], Listed] | None = Field(None, description="equal by default")
+
+
 class Derived(Model):
-    """A distribution whose counts are scale × another's + add. Lists of those make a grid."""
+    """Made from another. Its counts are scale × the other's + add, and lists of those make a grid."""
 
     source: Name = Field(alias="from", description="any distribution's or prior's name")
     scale: Annotated[list[NonNegative], Listed, Field(min_length=1)] = Field([1], description="the prior's strength")
     add: Annotated[list[NonNegative], Listed, Field(min_length=1)] = Field([0], description="added to zeros too")
     rewards: Any = Field(None, description="in place of the other's, written as for an inline distribution")
+    hypotheses: Annotated[list[Index], Listed, Field(min_length=1)] | None = Field(
+        None, description="of a mixture: the numbers of those to keep"
+    )
+    particles: Annotated[int, Field(ge=1), Whole] | None = Field(None, description="make a mixture of so many draws")
 
 
 KINDS: dict[str, Any] = {
@@ -156,12 +202,16 @@ KINDS: dict[str, Any] = {
     "sampler": Sampled,
     "bandit": Bandit,
     "deep_sea": Sea,
+    "mixture": Mixed,
+    "room": Room,
+    "good_arm": GoodArm,
+    "arms": Arms,
     "counts": Inline,
 }
 KEYS = list({field.alias or name: None for kind in KINDS.values() for name, field in kind.model_fields.items()})
 
 
-def build(entry: dict[str, Any], sources: Sources) -> Problem | Derived:
+def build(entry: dict[str, Any], sources: Sources) -> Problem | Derived | Mixed:
     entry = with_keys(entry, KEYS)
     if not isinstance(file := entry.get("file", ""), str | Path):
         raise Error("file: takes one path")
@@ -175,7 +225,17 @@ def build(entry: dict[str, Any], sources: Sources) -> Problem | Derived:
             f"'{unfit[0]}' cannot go with `{key}`{hint}" if key in entry else f"'{unfit[0]}' {_needs(unfit[0])}"
         )
     model = KINDS[key].model_validate(entry)
+    if isinstance(model, Mixed):
+        return model.model_copy(update={"mixture": [_hypothesis(each, sources) for each in model.mixture]})
     return model if isinstance(model, Derived) else model.build() if isinstance(model, Maze) else model.build(sources)
+
+
+def _hypothesis(given: Any, sources: Sources) -> Problem | str:
+    """A name is looked up later."""
+    built = build(given, sources) if isinstance(given, dict) else given
+    if isinstance(built, Derived | Mixed | list):
+        raise Error("each hypothesis is the name of one fixed MDP, or an entry that gives one")
+    return built if isinstance(built, Problem) else str(built)
 
 
 def _needs(other: str) -> str:

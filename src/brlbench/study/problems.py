@@ -16,10 +16,11 @@ from brlbench.fields import explain
 from brlbench.problems import domains
 from brlbench.problems.distribution import check_compatible
 from brlbench.problems.domains import DOMAINS, RELATIVE_PRIORS, derive, prior_for
+from brlbench.problems.mixture import Mixture, mixture_of, particles_of
 from brlbench.problems.problem import Problem
 from brlbench.study.agent_grid import label
 from brlbench.study.document import Document, Place
-from brlbench.study.problem_kinds import KEYS, Derived, build
+from brlbench.study.problem_kinds import KEYS, Derived, Mixed, build
 from brlbench.study.sources import Sources
 
 _GRID_BYTES = 1_000_000_000
@@ -82,13 +83,13 @@ def _of_entry(entry: dict[str, Any], test: Problem | None) -> dict[str, Problem]
 class Problems:
     """A study's own distributions, which take precedence over built-in ones of the same name."""
 
-    def __init__(self, own: dict[str, Problem | Derived]) -> None:
+    def __init__(self, own: dict[str, Problem | Derived | Mixed]) -> None:
         self._own = own
         self._names = {name.lower(): name for name in [*DOMAINS, *RELATIVE_PRIORS, *own]}
 
     @classmethod
     def read(cls, entries: dict[str, dict[str, Any]], place: Place, document: Document, sources: Sources) -> "Problems":
-        own: dict[str, Problem | Derived] = dict(sources.problems)
+        own: dict[str, Problem | Derived | Mixed] = dict(sources.problems)
         for name, entry in entries.items():
             with document.at(*place, name, known=KEYS), _speaking_of(name):
                 own[name] = build(entry, sources)
@@ -107,6 +108,11 @@ class Problems:
         own = self._own.get(name)
         if isinstance(own, Derived):
             return _grid(name, own, self.resolve(own.source, test, (*via, name)))
+        if isinstance(own, Mixed):
+            named = (
+                self.resolve(each, None, (*via, name)) if isinstance(each, str) else {"": each} for each in own.mixture
+            )
+            own = self._own[name] = mixture_of([mdp for found in named for mdp in found.values()], own.weights)
         if own or name in DOMAINS:
             return {name: own or domains.built_in(name)}
         if test is None:
@@ -123,9 +129,19 @@ def _grid(name: str, rule: Derived, sources: dict[str, Problem]) -> dict[str, Pr
     grid: dict[str, Problem] = {}
     for source, scale, add in product(*axes.values()):
         varied = {key: value for key, value in zip(axes, (source, scale, add), strict=True) if len(axes[key]) > 1}
-        grid[label(name, varied)] = derived = derive(sources[source], scale, add, rule.rewards)
+        grid[label(name, varied)] = derived = _derived(sources[source], rule, scale, add)
         derived.protocol, derived.time_limit = sources[source].protocol, sources[source].time_limit
     return grid
+
+
+def _derived(problem: Problem, rule: Derived, scale: float, add: float) -> Problem:
+    if not (rule.particles or rule.hypotheses) or rule.model_fields_set & {"scale", "add", "rewards"}:
+        problem = derive(problem, scale, add, rule.rewards)
+    if rule.hypotheses:
+        if not isinstance(problem, Mixture):
+            raise Error(f"`hypotheses` pick from a mixture, and '{rule.source}' is none")
+        problem = problem.subset(rule.hypotheses)
+    return particles_of(problem, rule.particles) if rule.particles else problem
 
 
 @contextmanager

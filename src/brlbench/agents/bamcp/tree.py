@@ -69,7 +69,7 @@ def tree_bytes(prior: Distribution, simulations: int) -> int:
 
 def _outcomes(prior: Distribution) -> int:
     """An unknown reward is high or low."""
-    return prior.states * (1 + prior.reward_prior.is_learnt)
+    return prior.states * (1 + (prior.reward_prior.is_learnt or prior.is_mixture))
 
 
 @inline

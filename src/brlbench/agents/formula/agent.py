@@ -1,6 +1,5 @@
 """The agent that follows a formula, and OPPS."""
 
-from dataclasses import replace
 from functools import cache
 from typing import Annotated, NamedTuple
 
@@ -12,6 +11,7 @@ from brlbench.agents.formula.language import VARIABLES, index, parse
 from brlbench.agents.formula.space import formula_space
 from brlbench.agents.greedy import mean_model_demands
 from brlbench.arrays import Array
+from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.dirichlet import Dirichlet
 from brlbench.beliefs.masks import best_action
 from brlbench.beliefs.mean_model import MeanModel, learn, mean_model, restart
@@ -55,7 +55,10 @@ class Formula(CompiledAgent):
         loops = np.broadcast_to(np.eye(prior.states)[:, None], shape)
         priors = [
             prior.assumptions,
-            *(replace(prior.assumptions, rows=Dirichlet(counts)) for counts in (np.ones(shape), loops)),
+            *(
+                Assumptions(Dirichlet(counts), prior.independent_rewards, prior.allowed)
+                for counts in (np.ones(shape), loops)
+            ),
         ]
         models = [mean_model(priors[variable], discount, protocol.stages) for variable in used or [0]]
         return Indexing(

@@ -6,20 +6,25 @@ poor or stale g costs variance, and never adds bias.
 """
 
 from brlbench.arrays import Array
-from brlbench.engine.controls import dirichlet, general
+from brlbench.engine.controls import dirichlet, general, hidden
 from brlbench.engine.environment import Environment
 from brlbench.engine.setting import Setting
+from brlbench.problems.mixture import Mixture
 from brlbench.problems.problem import MDPs
 
 
 def controls(setting: Setting, mdps: MDPs, env: Environment) -> Array:
     """[episode, control]"""
+    if isinstance(setting.test, Mixture):
+        return hidden.controls(setting, mdps, env)
     return dirichlet.controls(setting, env) if _is_plain(setting) else general.controls(setting, mdps, env)
 
 
 def controls_seconds(setting: Setting) -> float:
     """The rough cost of an episode's controls."""
-    return (dirichlet if _is_plain(setting) else general).seconds(setting)
+    return (hidden if isinstance(setting.test, Mixture) else dirichlet if _is_plain(setting) else general).seconds(
+        setting
+    )
 
 
 def _is_plain(setting: Setting) -> bool:

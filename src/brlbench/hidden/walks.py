@@ -1,0 +1,218 @@
+"""A floor and a ceiling on the optimum of a mixture whose MDPs have no chance in them, such as rooms.
+
+There a policy is a walk that goes on until something is seen that few hypotheses foretold; those then get a walk of
+their own. The floor is the exact value of the best such policy that a beam search finds.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from brlbench import limits
+from brlbench.arrays import Array
+from brlbench.errors import Error
+from brlbench.kernels import streams
+from brlbench.kernels.clock import charged_table
+from brlbench.problems.mixture import Mixture, known_values
+from brlbench.protocol import Protocol
+
+BEAM = 3_000
+_LEAST_BEAM, _MOST_WEIGHED = 40, 600_000  # the last counts walks × hypotheses
+_AT_ONCE = 256  # hypotheses
+
+
+def objection_to_walks(mixture: Mixture, protocol: Protocol) -> str | None:
+    rows = mixture.weighted.table.variants
+    if rows.noise.any() or len(rows.chance) > len(rows.noise) or not isinstance(mixture.start, int):
+        return "it is for mixtures with one start state, whose MDPs have no chance in them"
+    if len(mixture.weights) * max(protocol.round * mixture.states, protocol.horizon) > limits.MIXTURE_VALUES:
+        return f"hypotheses × states × steps of a round are past the limit of {limits.MIXTURE_VALUES:,}"
+    return None
+
+
+class _Known:
+    """Each hypothesis's moves, and its values were it revealed."""
+
+    def __init__(self, mixture: Mixture, protocol: Protocol) -> None:
+        if objection := objection_to_walks(mixture, protocol):
+            raise Error(f"the beam search cannot run here: {objection}")
+        self.mixture, self.protocol, self.table = mixture, protocol, mixture.weighted.table
+        self.start, self.barred = int(mixture.start), np.where(mixture.allowed, 0, -np.inf)
+
+    def variants(self, states: Array | int, actions: Array | int, hypotheses: Array) -> Array:
+        """Each has one outcome, of the same number."""
+        pairs = np.asarray(states) * self.table.actions + actions
+        return self.table.first_variant[pairs] + self.table.variant[pairs, hypotheses]
+
+    def stages(self, hypotheses: Array) -> Iterator[Array]:
+        """Q[hypothesis, state, action] with 1, 2... steps of a round left."""
+        rows, (states, actions) = self.table.variants, np.indices(self.barred.shape, sparse=True)
+        variants, values = self.variants(states, actions, hypotheses[:, None, None]), np.zeros(1)
+        onward = rows.successor[variants] + np.arange(len(hypotheses))[:, None, None] * self.mixture.states
+        rewards = rows.reward[variants] + self.barred
+        for _ in range(self.protocol.round):
+            q = rewards + self.protocol.discount * values.take(onward, mode="clip")
+            values = q.max(axis=2)
+            yield q
+
+    def chunks(self) -> Iterator[Array]:
+        count = len(self.mixture.weights)
+        return (np.arange(low, min(low + _AT_ONCE, count)) for low in range(0, count, _AT_ONCE))
+
+    @cached_property
+    def tables(self) -> tuple[Array, Array, Array]:
+        """By steps left in a round: rough values [steps, state, hypothesis], best actions alike, and exact values at the start."""
+        shape = self.protocol.round + 1, self.mixture.states, len(self.mixture.weights)
+        rough, best, at_start = (
+            np.zeros(shape, np.float16),
+            np.zeros(shape, np.min_scalar_type(self.table.actions)),
+            np.zeros(shape[::2]),
+        )
+        for chunk in self.chunks():
+            for left, q in enumerate(self.stages(chunk), 1):
+                best[left][:, chunk], values = q.argmax(axis=2).T, q.max(axis=2).T
+                rough[left][:, chunk], at_start[left, chunk] = values / self.unit, values[self.start]
+        return rough, best, at_start
+
+    @cached_property
+    def unit(self) -> float:
+        return 2.0 ** np.frexp(self.mixture.largest_reward)[1]
+
+    def later_rounds(self, t: int) -> Array:
+        """[hypothesis]: the value of all the rounds after that of step t, discounted to step 0."""
+        protocol, at_start = self.protocol, self.tables[2]
+        starts = range(t + protocol.steps_left(t), protocol.horizon, protocol.round)
+        return sum((protocol.discount**s * at_start[protocol.steps_left(s)] for s in starts), 0 * at_start[0])
+
+
+class _Walks(NamedTuple):
+    """The first axis of each is the walk."""
+
+    state: Array
+    alive: Array  # [walk, hypothesis]: whether it foretold all that was seen
+    gain: Array  # so far, with what the others would earn if they were revealed as they left
+
+
+def _search(known: _Known, hypotheses: Array, x: int, first: int, beam: int, sign: int) -> tuple[float, list[int]]:
+    """A walk, until one hypothesis is left on it. With `sign` 1 it keeps near what is unseen, and with −1 to its rim."""
+    protocol, rows, actions = known.protocol, known.table.variants, np.arange(known.table.actions)
+    weights, rough = known.mixture.weights[hypotheses], known.tables[0]
+    words = streams.keys(streams.root("walks"), range(len(weights)))
+    walks, trail = _Walks(np.array([x]), np.ones((1, len(weights)), bool), np.zeros(1)), []
+    best = -np.inf, 0, 0, 0  # the value of a finished walk, its length, and its last step
+    for t in range(first, protocol.horizon):
+        parent, action = np.nonzero(known.mixture.allowed[walks.state])
+        pairs, which = np.unique(walks.state[parent] * len(actions) + action, return_inverse=True)
+        variants = known.variants(*np.divmod(pairs[:, None], len(actions)), hypotheses)
+        left, weight = protocol.steps_left(t) - 1, protocol.discount**t
+        in_round = protocol.discount * known.unit * rough[left, rows.successor[variants], hypotheses].astype(float)
+        now, later = weight * weights * rows.reward[variants], weights * known.later_rounds(t)[hypotheses]
+        alive, near = walks.alive[parent], weight * weights * in_round
+        # The walk goes on with the variant that is commonest in the table, among those that are still alive.
+        local = (variants - variants.min(axis=1, keepdims=True)).astype(np.uint16)[which]
+        usual = local.min(axis=1, where=alive, initial=2**16 - 1)
+        stays = alive & (local == usual[:, None])
+        walk, gone = np.nonzero(alive & ~stays)
+        gain = walks.gain[parent] + np.bincount(walk, (now + near + later)[which[walk], gone], len(parent))
+        usual_variant, mass = variants.min(axis=1)[which] + usual, stays @ weights
+        gain += weight * mass * rows.reward[usual_variant]
+        state = rows.successor[usual_variant] if left else np.full(len(parent), known.start)
+        safe, nearness = gain + stays @ later, np.einsum("wk,wk->w", stays, near[which])
+        is_over = (stays.sum(axis=1) == 1) | (t + 1 == protocol.horizon)
+        if is_over.any() and (ending := np.where(is_over, safe + nearness, -np.inf)).max() > best[0]:
+            best = ending.max(), len(trail), parent[ending.argmax()], action[ending.argmax()]
+        merit = (safe + nearness * (1 if sign > 0 else -1e-3 if protocol.reset_every else 0)).round(9)
+        order = np.argsort(-merit, kind="stable")
+        order = order[(~is_over & (safe + nearness > best[0]))[order]]
+        keys = stays[order] @ words + state[order].astype(np.uint64)
+        kept = order[np.sort(np.unique(keys, return_index=True)[1])[:beam]]
+        trail.append((parent[kept], action[kept]))
+        walks = _Walks(state[kept], stays[kept], gain[kept])
+        if not len(kept):
+            break
+    value, length, walk, last = best
+    path = [int(last)]
+    for parents, taken in reversed(trail[:length]):
+        path, walk = [int(taken[walk]), *path], parents[walk]
+    return value, path
+
+
+class Policy(NamedTuple):
+    actions: Array  # [hypothesis, step]: what it does if that is the truth
+    score: float
+
+
+@charged_table(kept=1)
+def best_walks(mixture: Mixture, protocol: Protocol, beam: int = BEAM) -> Policy:
+    known, rows, count = _Known(mixture, protocol), mixture.weighted.table.variants, len(mixture.weights)
+    everyone, actions = np.arange(count), np.zeros((count, protocol.horizon), np.uint16)
+    states, returns, planned = np.full(count, known.start), np.zeros(count), np.zeros(count, int)
+    groups = np.zeros(count, int)  # hypotheses that have seen the same, and so must do the same
+    for t in range(protocol.horizon):
+        states = states if t % protocol.round else np.full(count, known.start)
+        is_alone = np.bincount(groups)[groups] == 1
+        for group in np.unique(groups[~is_alone & (planned <= t)]):
+            members = np.flatnonzero(groups == group)
+            width = int(
+                max(min(_LEAST_BEAM, beam), min(beam * mixture.weights[members].sum(), _MOST_WEIGHED / len(members)))
+            )
+            _, path = max(_search(known, members, states[members[0]], t, width, sign) for sign in (1, -1))
+            actions[members, t : t + len(path)], planned[members] = path, t + len(path)
+        actions[is_alone, t] = known.tables[1][protocol.steps_left(t), states, everyone][is_alone]
+        variants = known.variants(states, actions[:, t].astype(int), everyone)
+        returns += protocol.discount**t * rows.reward[variants]
+        usual = np.full(groups.max() + 1, len(rows.noise))
+        np.minimum.at(usual, groups, variants)
+        planned[variants != usual[groups]] = 0
+        states, groups = (
+            rows.successor[variants],
+            np.unique(groups * len(rows.noise) + variants, return_inverse=True)[1],
+        )
+    return Policy(actions, float((returns * mixture.weights).sum()))
+
+
+def ceiling_of(mixture: Mixture, protocol: Protocol) -> float:
+    """As if the walker could jump to any place that it could have reached by then, and was told all at its first surprise.
+
+    Until a hypothesis shows itself, all goes as in the MDP of each pair's commonest variant. If the sets of
+    hypotheses that single steps can show are disjoint, each step shows at most one set, and the best order is an
+    assignment of sets to steps. Otherwise this is the value with the MDP known.
+    """
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
+    known, h, rows = _Known(mixture, protocol), mixture.weighted.table, mixture.weighted.table.variants
+    usual = h.first_variant[:-1].reshape(known.barred.shape)
+    told, discount = known_values(mixture, protocol), protocol.discount
+    # The most that can be earned in that MDP before each step of a round, by the state reached.
+    earned = np.full((protocol.round + 1, mixture.states), -np.inf)
+    earned[0, known.start] = 0
+    for step in range(protocol.round):
+        gains = earned[step, :, None] + discount**step * rows.reward[usual] + known.barred
+        np.maximum.at(earned[step + 1], rows.successor[usual], gains)
+    shows = (h.variant > 0) & (np.isfinite(earned[:-1]).any(axis=0)[:, None] & mixture.allowed).reshape(-1, 1)
+    sets = np.unique(np.packbits(shows[shows.any(axis=1)], axis=1), axis=0)
+    sets = np.unpackbits(sets, axis=1, count=len(told)).astype(bool)
+    if (sets.sum(axis=0) > 1).any():
+        return float((told * mixture.weights).sum())
+    starts = range(0, protocol.horizon, protocol.round)
+    before = np.cumsum([0, *(discount**s * earned[protocol.steps_left(s)].max() for s in starts)])
+    shown = np.full((len(told), protocol.horizon), -np.inf)  # the most that each can earn, by when it shows
+    for chunk in known.chunks():
+        barred = np.where(shows[:, chunk].T, 0, -np.inf).reshape(len(chunk), *usual.shape)
+        for left, q in enumerate(known.stages(chunk), 1):
+            from_here = (q + barred).max(axis=2)
+            for number, start in enumerate(starts):
+                if (step := protocol.steps_left(start) - left) >= 0:
+                    in_round = (earned[step] + discount**step * from_here).max(axis=1)
+                    shown[chunk, start + step] = before[number] + discount**start * in_round
+    for start in starts:
+        shown[:, start : start + protocol.round] += known.later_rounds(start)[:, None]
+    advantage = (sets * mixture.weights) @ (shown - before[-1]).clip(0)  # over never showing
+    return float(
+        min(
+            before[-1] + advantage[linear_sum_assignment(advantage, maximize=True)].sum(),
+            (told * mixture.weights).sum(),
+        )
+    )

@@ -1,0 +1,258 @@
+"""Hidden tasks: the MDP is one of finitely many, and which one is not told."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from brlbench import limits
+from brlbench.arrays import Array
+from brlbench.beliefs.assumptions import Assumptions
+from brlbench.beliefs.belief import RewardPrior
+from brlbench.beliefs.hypotheses import Hypotheses, Rows, expected_reward, hypotheses_of, outcomes, variant_of
+from brlbench.beliefs.mixture import Weighted
+from brlbench.beliefs.rewards import Bernoulli, Known, Normal
+from brlbench.errors import Error
+from brlbench.kernels import streams
+from brlbench.kernels.jit import entry
+from brlbench.problems import tables
+from brlbench.problems.distribution import Distribution
+from brlbench.problems.edges import Edges, merged
+from brlbench.problems.problem import MDPs, Problem, load_mdp, one_key
+from brlbench.protocol import Protocol
+from brlbench.solvers.induction import Induction, add_weight, back_up, clear_row, induction, take_best
+from brlbench.solvers.known import values_with_resets
+
+_BYTES_AT_ONCE = 2**23
+
+
+class Drawn(NamedTuple):
+    """Some hypotheses of a mixture, in place of `MDPs`: nothing is made dense unless it is asked for."""
+
+    table: Hypotheses
+    numbers: Array  # [mdp]: its hypothesis
+    start: Array  # [1, state]
+    allowed: Array  # [1, state, action]
+    width: int  # the most successors of a row
+
+    @property
+    def is_shared(self) -> bool:
+        return False
+
+    def part(self, rows: slice) -> "Drawn":
+        return self._replace(numbers=self.numbers[rows])
+
+    def to_arrays(self) -> dict[str, Array]:
+        return {"hypotheses": self.numbers}
+
+    def outcomes(self) -> tuple[Array, Array, Array, Array]:
+        """For each possible step of each MDP: the MDP, the pair, the variant and the outcome."""
+        h = self.table
+        variants = (h.first_variant[:-1] + h.variant[:, self.numbers].T).ravel()
+        place, outcome = h.variants.outcomes_of(variants)
+        return place // len(h.variant), place % len(h.variant), variants[place], outcome
+
+    def dense(self) -> MDPs:
+        return MDPs.joined([self.part(slice(mdp, mdp + 1))._dense() for mdp in range(len(self.numbers))])
+
+    def _dense(self) -> MDPs:
+        (_, pair, variant, outcome), rows, shape = self.outcomes(), self.table.variants, self.allowed.shape[1:]
+        steps = *np.divmod(pair, shape[1]), rows.successor[outcome], rows.chance[outcome], rows.reward[outcome]
+        transitions, means, listed = merged(Edges(*steps, np.zeros(len(pair), bool), *map(range, shape)))
+        noise = Known(means, listed).noise
+        noise.flat[pair] += rows.noise[variant]
+        listed = np.zeros((*shape, 0, 3)) if listed is None else listed
+        return MDPs(transitions[None], means[None], noise[None], self.start, self.allowed, listed[None])
+
+    def values_over(self, steps: int, discount: float) -> Array:
+        values = np.zeros((len(self.numbers), self.start.shape[1]))
+        if steps:
+            _solve_each(self, induction(values.shape[1], self.table.actions, discount, 0, self.width), steps, values)
+        return values
+
+
+@load_mdp.register(Drawn)
+def _load(drawn: Drawn, number: int, solver: Induction) -> None:
+    h = drawn.table
+    for pair in range(len(h.variant)):
+        variant = variant_of(h, pair, drawn.numbers[number])
+        clear_row(solver, np.uint64(pair))
+        for i in outcomes(h, variant):
+            add_weight(solver, np.uint64(pair), h.variants.successor[i], solver.discount * h.variants.chance[i])
+        solver.reward[pair] = expected_reward(h, variant)
+
+
+@entry
+def _solve_each(drawn: Drawn, solver: Induction, steps: int, values: Array) -> None:
+    for number in range(len(values)):
+        load_mdp(drawn, number, solver)
+        for _ in range(steps):
+            back_up(solver, values[number])
+            take_best(solver, values[number])
+
+
+class Mixture(Distribution):
+    """Finitely many MDPs with `weights`. `counts` and `rewards` are their means, and `hypothesis(k)` is one of them."""
+
+    is_mixture = True
+
+    def __init__(self, prior: Weighted, start: Any, allowed: Any = None, symmetries: Array | None = None) -> None:
+        """Each of `symmetries` lists where the states and then the actions go. It is a hint, and is checked."""
+        self.weighted, self.weights, self.counts, self.symmetries = prior, prior.weights, prior.counts, symmetries
+        allowed = tables.action_mask(allowed, self.counts.shape[:2])
+        self.assumptions, self.counts.flags.writeable = Assumptions(prior, prior, allowed), False
+        Problem.__init__(self, prior, tables.start_probabilities(start, len(self.counts)), allowed)
+        self._show_the_mask()
+
+    def __repr__(self) -> str:
+        return f"<mixture of {len(self.weights):,} MDPs: {self.states} states, {self.actions} actions>"
+
+    def hypothesis(self, number: int) -> Distribution:
+        """One of its MDPs."""
+        mdp = self.drawn([number]).dense()
+        if (noise := mdp.noise[0]).max() > 0:
+            means = (mdp.transitions[0] * mdp.rewards[0]).sum(axis=2)
+            rewards: Any = Normal(means, np.zeros(means.shape), noise.clip(0))
+        else:
+            rewards = Known(mdp.rewards[0], mdp.listed[0] if mdp.listed.size else None)
+        one = Distribution(None, rewards, self.start, probabilities=mdp.transitions[0], allowed=self.allowed)
+        one.protocol = self.protocol
+        return one
+
+    def drawn(self, numbers: Any) -> Drawn:
+        shared = self.start_probabilities[None].copy(), self.allowed[None].copy()
+        return Drawn(self.weighted.table, np.array(numbers, np.int64), *shared, self.weighted.width)
+
+    def subset(self, numbers: Sequence[int] | Array, weights: Array | None = None) -> "Mixture":
+        h, numbers = self.weighted.table, np.asarray(numbers, int)
+        if wrong := [number for number in numbers.tolist() if number not in range(len(self.weights))]:
+            raise Error(f"the hypotheses are numbered from 0 to {len(self.weights) - 1:,}, so there is no {wrong[0]}")
+        if len(set(numbers.tolist())) < len(numbers):
+            raise Error("a hypothesis is listed twice")
+        table = hypotheses_of(h.variants, h.first_variant[:-1, None] + h.variant[:, numbers], self.actions)
+        weights = self.weights[numbers] if weights is None else weights
+        prior = Weighted(table, weights / weights.sum(), self.weighted.known_rewards)
+        return Mixture(prior, self.start, self.allowed, self.symmetries)
+
+    def on(self, test: Problem) -> "Mixture":
+        if not (self.allowed > test.allowed).any():
+            return self
+        raise Error("a mixture that is a prior must forbid all the actions that its test forbids")
+
+    def _draw_as_assumed(self, keys: Array) -> MDPs:
+        chances = np.empty(len(keys))
+        streams.fill_uniform(keys, chances)
+        return cast(MDPs, self.drawn(np.searchsorted(self.weights[:-1].cumsum(), chances)))
+
+    def sample(self, rng: np.random.Generator) -> Array:
+        return self._draw_as_assumed(one_key(rng)).dense().transitions[0]
+
+    @property
+    def _samples_its_own_way(self) -> bool:
+        return False
+
+    @property
+    def mdp_bytes(self) -> int:
+        return 8 * self.states * self.actions
+
+    @cached_property
+    def independent_rewards(self) -> RewardPrior:
+        """Bernoulli if it only tosses coins, and otherwise normal, with the mixture's mean and spread for each pair."""
+        prior, rows = self.weighted, self.weighted.table.variants
+        if not prior.is_learnt:
+            return Known(prior.means)
+        variant = np.repeat(np.arange(len(rows.noise)), np.diff(rows.first_outcome))
+        expected = np.bincount(variant, rows.chance * rows.reward)[variant]
+        mean, between, within = (
+            prior.mean_of(values).sum(axis=2)
+            for values in (rows.reward, expected**2, (rows.reward - expected) ** 2 + rows.noise[variant] ** 2)
+        )
+        if within.any() and not rows.noise.any() and np.isin(rows.reward, (0, 1)).all():
+            return Bernoulli(np.ones(mean.shape), np.ones(mean.shape))
+        return Normal(mean, np.sqrt((between - mean**2).clip(0)), np.sqrt(within))
+
+    def to_arrays(self) -> dict[str, Array]:
+        return self._shared_arrays() | ({} if self.symmetries is None else {"symmetries": self.symmetries})
+
+
+@lru_cache(8)
+def known_values(mixture: Mixture, protocol: Protocol) -> Array:
+    """[hypothesis]: the best expected return of an agent that is told it."""
+    everything = mixture.drawn(range(len(mixture.weights)))
+    return (values_with_resets(everything, protocol) * everything.start).sum(axis=1)
+
+
+def check_size(hypotheses: int, states: int, actions: int) -> None:
+    limits.check_shape(states, actions)
+    if hypotheses > limits.HYPOTHESES or hypotheses * states * actions > limits.HYPOTHESIS_PAIRS:
+        raise Error(
+            f"{hypotheses:,} hypotheses of {states * actions:,} state-action pairs are past the limit of "
+            f"{limits.HYPOTHESES:,} hypotheses and {limits.HYPOTHESIS_PAIRS:,} pairs in all"
+        )
+
+
+def mixture_of(problems: Sequence[Problem], weights: Sequence[float] | None = None) -> Mixture:
+    shares = np.ones(len(problems)) if weights is None else np.array(weights, float)
+    if len(shares) != len(problems):
+        raise Error(f"there are {len(problems)} hypotheses but {len(shares)} weights")
+    if shares.min() < 0 or not shares.any():
+        raise Error("weights must not be negative, nor all zero")
+    for number, problem in enumerate(problems):
+        if not problem.is_one_mdp:
+            raise Error(
+                f"hypothesis {number} must be one fixed MDP, not {problem!r}; `particles` makes a mixture of that"
+            )
+        if problem.rewards.shape != problems[0].rewards.shape:
+            raise Error(f"hypothesis {number} is {problem!r}, but hypothesis 0 is {problems[0]!r}")
+    check_size(len(problems), problems[0].states, problems[0].actions)
+    mdps = (problem.draw_mdps(np.zeros(1, np.uint64)) for problem, share in zip(problems, shares, strict=True) if share)
+    return _of_mdps(mdps, shares[shares > 0])
+
+
+def particles_of(problem: Problem, count: int) -> Mixture:
+    """So many draws, on a stream that is no pool's and that owes nothing to a study's seed."""
+    count = 1 if problem.is_one_mdp else count
+    check_size(count, problem.states, problem.actions)
+    keys, size = streams.keys(streams.root("particles"), range(count)), _BYTES_AT_ONCE // problem.rewards.nbytes + 1
+    if isinstance(problem, Mixture):
+        numbers, times = np.unique(cast(Drawn, problem.draw_mdps(keys)).numbers, return_counts=True)
+        return problem.subset(numbers, times.astype(float))
+    parts = (problem.draw_mdps(keys[low : low + size].copy()) for low in range(0, count, size))
+    each = (part.part(slice(i, i + 1)) for part in parts for i in range(len(part.transitions)))
+    return _of_mdps(each, np.ones(count))
+
+
+def _of_mdps(each: Iterable[MDPs], weights: Array) -> Mixture:
+    numbers: dict[tuple[float, bytes], int] = {}  # of the different rows
+    chosen, first, are_known, size = [], None, True, 0
+    for mdp in each:
+        first = first or mdp
+        if (mdp.start != first.start).any() or (mdp.allowed != first.allowed).any():
+            raise Error("the hypotheses must share their start, and allow the same actions")
+        are_known = are_known and not mdp.noise.any() and np.array_equal(mdp.rewards, first.rewards)
+        chosen.append([numbers.setdefault(_row(mdp, *pair), len(numbers)) for pair in np.ndindex(mdp.noise.shape[1:])])
+        if (size := size + int(np.count_nonzero(mdp.transitions))) > limits.TRANSITIONS:
+            raise Error(f"the hypotheses are past the limit of {limits.TRANSITIONS:,} possible transitions in all")
+    assert first
+    lists = [np.frombuffer(outcomes).reshape(-1, 3) for _, outcomes in numbers]
+    successor, reward, chance = np.concatenate(lists).T
+    rows = Rows(np.cumsum([0, *map(len, lists)]), successor, chance, reward, np.array([noise for noise, _ in numbers]))
+    table = hypotheses_of(rows, np.array(chosen).T, first.noise.shape[2])
+    prior = Weighted(table, weights / weights.sum(), first.rewards[0].copy() if are_known else None)
+    return Mixture(prior, first.start[0], first.allowed[0])
+
+
+def _row(mdp: MDPs, x: int, u: int) -> tuple[float, bytes]:
+    """Its normal noise, and the successor, reward and chance of each outcome."""
+    chances, noise = mdp.transitions[0, x, u], float(mdp.noise[0, x, u])
+    successors = np.flatnonzero(chances)
+    if noise >= 0:
+        return noise, np.column_stack([successors, mdp.rewards[0, x, u, successors], chances[successors]]).tobytes()
+    found = [
+        (y, reward, chances[y] * chance)
+        for y in successors.tolist()
+        for reward, chance in mdp.payments(x, u, y)
+        if chance
+    ]
+    return 0.0, np.array(sorted(found), float).tobytes()
