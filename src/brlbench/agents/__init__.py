@@ -1,5 +1,6 @@
 """The built-in agents."""
 
+from brlbench.agents.hidden import BeamSearch
 from brlbench.agents.bamcp.agent import BAMCP
 from brlbench.agents.bandits import UCB1, Gittins
 from brlbench.agents.bfs3 import BFS3
@@ -18,6 +19,7 @@ from brlbench.contract.agent import Agent
 
 BY_TYPE: dict[str, type[Agent]] = {  # as studies name them
     "bamcp": BAMCP,
+    "beam_search": BeamSearch,
     "beb": BEB,
     "bfs3": BFS3,
     "bolt": BOLT,

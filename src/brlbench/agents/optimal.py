@@ -10,6 +10,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from brlbench.beliefs.masks import mask_of
+from brlbench.hidden.graph import graph_of
+from brlbench.contract.lanes import adapt
+from brlbench.problems.mixture import Mixture
+from brlbench.contract.lanes import Kernels
+from brlbench.agents.hidden import ExactPlay
+from brlbench.hidden import exact
 from brlbench import limits
 from brlbench.agents.compiled import CompiledAgent
 from brlbench.arrays import Array
@@ -38,6 +45,7 @@ _SLOT = np.dtype([("low", np.uint64), ("high", np.uint64), ("value", float)])
 _FRAME = np.dtype([*_SLOT.descr, ("state", np.int64), ("branch", np.int64), ("chance", float), ("q", float)])
 _BETWEEN_ROUNDS = -1  # in place of a state, which is about to be drawn
 _ROOM = 1.3
+_MIXTURE_BYTES = 1.3e9  # at the limits
 
 
 class _Shared(np.ndarray):
@@ -227,7 +235,7 @@ def _solved(prior: Distribution, protocol: Protocol) -> tuple[Programme, float]:
 def optimal_score(prior: Distribution, protocol: Protocol) -> float:
     """The Bayes-optimal score, where the test is the prior."""
     Optimal().check(prior, protocol)
-    return _solved(prior, protocol)[1]
+    return exact.solved(prior, protocol).score if isinstance(prior, Mixture) else _solved(prior, protocol)[1]
 
 
 class Optimal(CompiledAgent):
@@ -237,6 +245,9 @@ class Optimal(CompiledAgent):
     same_steps_as: ClassVar = (1,)
 
     def check(self, prior: Distribution, protocol: Protocol) -> None:
+        if isinstance(prior, Mixture):
+            graph_of(prior, protocol)
+            return
         rewards = prior.reward_prior
         if protocol.horizon == ENDLESS:
             raise Error("optimal needs a `horizon`")
@@ -247,7 +258,12 @@ class Optimal(CompiledAgent):
                 f"over {protocol.horizon:,} steps, optimal could meet more than the limit of {limits.BELIEFS:,} beliefs"
             )
 
-    def allocate(self, prior: Distribution, protocol: Protocol) -> Programme:
+    def lane_kernels(self, prior: Distribution, protocol: Protocol) -> Kernels | None:
+        return adapt(ExactPlay) if prior.is_mixture else None
+
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Programme | tuple:
+        if isinstance(prior, Mixture):
+            return exact.cursor(prior, protocol), mask_of(prior.allowed)
         return deepcopy(_solved(prior, protocol)[0])
 
     @staticmethod
@@ -267,4 +283,6 @@ class Optimal(CompiledAgent):
         p.seen[0], p.seen[1], p.steps[0] = p.seen[0] + low, p.seen[1] + high, p.steps[0] + 1
 
     def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
+        if isinstance(prior, Mixture):
+            return Demands(3e-7 + 2e-8 * len(prior.weights), _MIXTURE_BYTES)
         return Demands(100e-9 * prior.actions * prior.states, _ROOM * _SLOT.itemsize * belief_count(prior, protocol))

@@ -30,7 +30,7 @@ class Random(CompiledAgent):
         return random_action(memory.mask, x, memory.actions, rng)
 
     @staticmethod
-    def observe(memory: Choices, x: int, u: int, y: int, rng: Array) -> None:
+    def observe(memory: Choices, x: int, u: int, y: int, rng: Array, reward: float) -> None:
         pass
 
     def demands(self, prior: Distribution, protocol: Protocol) -> Demands:

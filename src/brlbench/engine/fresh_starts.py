@@ -172,7 +172,7 @@ def _training(agent: Agent) -> Training | None:
 
 def _bare(setting: Setting) -> Setting:
     """Without a sampler or anything else that the agent's actions do not depend on."""
-    return replace(setting, test=setting.prior, curves=None, value=None)
+    return replace(setting, test=setting.prior, curves=None, value=None, exact=False)
 
 
 def _digest(actions: Array) -> bytes:

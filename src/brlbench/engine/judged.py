@@ -2,6 +2,7 @@
 
 A return is V̂ at the start, less the loss of each decision, max Q̂ − Q̂(u), plus the luck of each step, r + γV̂(b′) − Q̂(u),
 plus V̂'s own errors. The luck has mean zero whatever V̂ is, so it is one more control.
+With the exact values of a mixture there are no errors, and the optimum less the losses has the mean of the return.
 """
 
 from math import ceil, log
@@ -9,6 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from brlbench.hidden.exact import solved
+from brlbench.hidden.exact import bayes_q
+from brlbench.problems.mixture import Mixture
 from brlbench.arrays import Array
 from brlbench.beliefs.mean_model import learn, restart
 from brlbench.engine.environment import Environment, discounted_sums, discounted_total
@@ -38,15 +42,24 @@ class Verdicts(NamedTuple):
     best_action: Array  # the one taken, if none is better
 
 
+def exact_q(setting: Setting, env: Environment) -> Array:
+    assert isinstance(setting.test, Mixture)
+    return bayes_q(setting.test, setting.protocol, env.states, env.actions, env.successors, env.rewards)
+
+
 def verdicts(setting: Setting, env: Environment, steps: int) -> Verdicts:
+    if setting.exact:
+        q = exact_q(setting, env)
+        loss = q.max(axis=2) - np.take_along_axis(q, env.actions[..., None], axis=2)[..., 0]
+        return Verdicts(0 * loss, loss, np.where(loss > 0, q.argmax(axis=2), env.actions))
     luck, loss = np.zeros((2, len(env.states), steps))
     found = Verdicts(luck, loss, np.array(env.actions[:, :steps]))
     _follow(lookahead_of_test(setting), env.states, env.actions, env.successors, env.rewards, found)
     return found
 
 
-def judge(setting: Setting, env: Environment) -> tuple[Array, dict[str, Array]]:
-    """The control, and the discounted loss up to each of `loss_points` and in each state."""
+def judge(setting: Setting, env: Environment) -> dict[str, Array]:
+    """The `luck` or the `sharpened_return`, and the discounted loss up to each of `loss_points` and in each state."""
     steps, points = _steps_judged(setting), loss_points(setting)
     luck, loss, _ = verdicts(setting, env, steps)
     by_state = np.zeros((len(loss), setting.test.states))
@@ -56,9 +69,11 @@ def judge(setting: Setting, env: Environment) -> tuple[Array, dict[str, Array]]:
         loss * setting.protocol.discount ** np.arange(steps),
     )
     losses = {"loss_by_step": discounted_sums(loss, setting.protocol.discount, points), "loss_by_state": by_state}
-    return discounted_total(luck, setting.protocol.discount), {
-        name: values.astype(np.float32) for name, values in losses.items()
-    }
+    found: dict[str, Array] = {name: values.astype(np.float32) for name, values in losses.items()}
+    if isinstance(setting.test, Mixture):
+        optimum = solved(setting.test, setting.protocol).score
+        return found | {"sharpened_return": optimum - discounted_total(loss, setting.protocol.discount)}
+    return found | {"luck": discounted_total(luck, setting.protocol.discount)}
 
 
 def loss_points(setting: Setting) -> Array:
@@ -68,7 +83,8 @@ def loss_points(setting: Setting) -> Array:
 
 def judging_seconds(setting: Setting) -> float:
     """The rough cost of an episode."""
-    return _steps_judged(setting) * lookahead_seconds(belief_of_test(setting))
+    test = belief_of_test(setting)
+    return _steps_judged(setting) * (1e-6 if test.is_mixture else lookahead_seconds(test))
 
 
 def belief_of_test(setting: Setting) -> Distribution:
@@ -89,7 +105,7 @@ def steps_weighing(least: float, setting: Setting) -> int:
 
 
 def _steps_judged(setting: Setting) -> int:
-    return steps_weighing(_NEGLIGIBLE_WEIGHT, setting)
+    return setting.protocol.horizon if isinstance(setting.test, Mixture) else steps_weighing(_NEGLIGIBLE_WEIGHT, setting)
 
 
 @entry

@@ -102,9 +102,10 @@ def _measure_batch(run: Play, best_returns: Array) -> Outcomes:
     if run.setup_seconds:
         outcomes["setup_seconds"] = np.full(count, run.setup_seconds)
     outcomes["controls"] = controls(setting, run.mdps, env)
-    if setting.value:
-        luck, losses = judge(setting, env)
-        outcomes |= losses | {"controls": np.column_stack([outcomes["controls"], luck])}
+    if setting.value or setting.exact:
+        outcomes |= judge(setting, env)
+    if "luck" in outcomes:
+        outcomes["controls"] = np.column_stack([outcomes["controls"], outcomes.pop("luck")])
     return outcomes | {
         "episode": np.arange(run.episodes.start, run.episodes.stop),
         "optimal_value": best_returns[np.arange(count) % len(best_returns), env.states[:, 0]],

@@ -43,6 +43,7 @@ class Setting:
     curves: Curves | None = None
     measure: str = "score"
     value: Training | None = None  # a learned value of the test's belief, to judge episodes by
+    exact: bool = False  # whether to judge them by the exact optimum of a mixture
 
     @property
     def has_regret(self) -> bool:

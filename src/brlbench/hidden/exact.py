@@ -1,4 +1,4 @@
-"""The Bayes-optimal values of a mixture, by backward induction over its graph of beliefs, and their use along a history.
+"""The Bayes-optimal values of a mixture, by backward induction over its beliefs, and their use along a history.
 
 Values are worked out in double precision and kept in single, so Q is good to about seven digits.
 """

@@ -73,15 +73,16 @@ def graph_of(mixture: Mixture, protocol: Protocol) -> Graph:
     return found
 
 
+@lru_cache(64)
 def is_solvable(mixture: Mixture, protocol: Protocol) -> bool:
     return not isinstance(_graph_or_cause(mixture, protocol.horizon, protocol.round), str)
 
 
-@lru_cache(2)
+@lru_cache(1)
 def _graph_or_cause(mixture: Mixture, horizon: int, round: int) -> Graph | str:
     h, rows = mixture.weighted.table, mixture.weighted.table.variants
     if rows.noise.any():
-        return "the beliefs that normal rewards lead to cannot be counted"
+        return "the exact optimum cannot count the beliefs that normal rewards lead to"
     if horizon > limits.HORIZON:
         return "the exact optimum needs a `horizon`"
     seen = np.unique(np.column_stack([mixture.weighted.moves[0], rows.successor, rows.reward]), axis=0)

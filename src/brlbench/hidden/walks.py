@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from brlbench.problems.problem import Problem
 from brlbench import limits
 from brlbench.arrays import Array
 from brlbench.errors import Error
@@ -20,10 +21,13 @@ from brlbench.protocol import Protocol
 
 BEAM = 3_000
 _LEAST_BEAM, _MOST_WEIGHED = 40, 600_000  # the last counts walks × hypotheses
+_LEANINGS = 1, 0, -1e-3  # how much it counts to be near what is unseen: to keep to the middle, sweep, or keep to the rim
 _AT_ONCE = 256  # hypotheses
 
 
-def objection_to_walks(mixture: Mixture, protocol: Protocol) -> str | None:
+def objection_to_walks(mixture: Problem, protocol: Protocol) -> str | None:
+    if not isinstance(mixture, Mixture):
+        return "it needs a mixture as its prior"
     rows = mixture.weighted.table.variants
     if rows.noise.any() or len(rows.chance) > len(rows.noise) or not isinstance(mixture.start, int):
         return "it is for mixtures with one start state, whose MDPs have no chance in them"
@@ -36,8 +40,6 @@ class _Known:
     """Each hypothesis's moves, and its values were it revealed."""
 
     def __init__(self, mixture: Mixture, protocol: Protocol) -> None:
-        if objection := objection_to_walks(mixture, protocol):
-            raise Error(f"the beam search cannot run here: {objection}")
         self.mixture, self.protocol, self.table = mixture, protocol, mixture.weighted.table
         self.start, self.barred = int(mixture.start), np.where(mixture.allowed, 0, -np.inf)
 
@@ -63,7 +65,7 @@ class _Known:
 
     @cached_property
     def tables(self) -> tuple[Array, Array, Array]:
-        """By steps left in a round: rough values [steps, state, hypothesis], best actions alike, and exact values at the start."""
+        """By steps left in a round: rough values and best actions [steps, state, hypothesis], and values at the start."""
         shape = self.protocol.round + 1, self.mixture.states, len(self.mixture.weights)
         rough, best, at_start = (
             np.zeros(shape, np.float16),
@@ -95,8 +97,8 @@ class _Walks(NamedTuple):
     gain: Array  # so far, with what the others would earn if they were revealed as they left
 
 
-def _search(known: _Known, hypotheses: Array, x: int, first: int, beam: int, sign: int) -> tuple[float, list[int]]:
-    """A walk, until one hypothesis is left on it. With `sign` 1 it keeps near what is unseen, and with −1 to its rim."""
+def _search(known: _Known, hypotheses: Array, x: int, first: int, beam: int, lean: float) -> tuple[float, list[int]]:
+    """A walk, until one hypothesis is left on it."""
     protocol, rows, actions = known.protocol, known.table.variants, np.arange(known.table.actions)
     weights, rough = known.mixture.weights[hypotheses], known.tables[0]
     words = streams.keys(streams.root("walks"), range(len(weights)))
@@ -123,7 +125,7 @@ def _search(known: _Known, hypotheses: Array, x: int, first: int, beam: int, sig
         is_over = (stays.sum(axis=1) == 1) | (t + 1 == protocol.horizon)
         if is_over.any() and (ending := np.where(is_over, safe + nearness, -np.inf)).max() > best[0]:
             best = ending.max(), len(trail), parent[ending.argmax()], action[ending.argmax()]
-        merit = (safe + nearness * (1 if sign > 0 else -1e-3 if protocol.reset_every else 0)).round(9)
+        merit = (safe + lean * nearness).round(9)
         order = np.argsort(-merit, kind="stable")
         order = order[(~is_over & (safe + nearness > best[0]))[order]]
         keys = stays[order] @ words + state[order].astype(np.uint64)
@@ -145,7 +147,7 @@ class Policy(NamedTuple):
 
 
 @charged_table(kept=1)
-def best_walks(mixture: Mixture, protocol: Protocol, beam: int = BEAM) -> Policy:
+def best_walks(mixture: Mixture, protocol: Protocol, beam: int) -> Policy:
     known, rows, count = _Known(mixture, protocol), mixture.weighted.table.variants, len(mixture.weights)
     everyone, actions = np.arange(count), np.zeros((count, protocol.horizon), np.uint16)
     states, returns, planned = np.full(count, known.start), np.zeros(count), np.zeros(count, int)
@@ -158,7 +160,7 @@ def best_walks(mixture: Mixture, protocol: Protocol, beam: int = BEAM) -> Policy
             width = int(
                 max(min(_LEAST_BEAM, beam), min(beam * mixture.weights[members].sum(), _MOST_WEIGHED / len(members)))
             )
-            _, path = max(_search(known, members, states[members[0]], t, width, sign) for sign in (1, -1))
+            _, path = max(_search(known, members, states[members[0]], t, width, lean) for lean in _LEANINGS)
             actions[members, t : t + len(path)], planned[members] = path, t + len(path)
         actions[is_alone, t] = known.tables[1][protocol.steps_left(t), states, everyone][is_alone]
         variants = known.variants(states, actions[:, t].astype(int), everyone)
@@ -174,7 +176,7 @@ def best_walks(mixture: Mixture, protocol: Protocol, beam: int = BEAM) -> Policy
 
 
 def ceiling_of(mixture: Mixture, protocol: Protocol) -> float:
-    """As if the walker could jump to any place that it could have reached by then, and was told all at its first surprise.
+    """As if the walker could jump to any place that it could have reached, and was told all at its first surprise.
 
     Until a hypothesis shows itself, all goes as in the MDP of each pair's commonest variant. If the sets of
     hypotheses that single steps can show are disjoint, each step shows at most one set, and the best order is an

@@ -4,6 +4,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from brlbench.hidden.walks import objection_to_walks
+from brlbench.problems.mixture import known_values
+from brlbench.hidden.walks import ceiling_of
+from brlbench.hidden.walks import best_walks
+from brlbench.problems.mixture import Mixture
+from brlbench.hidden.walks import BEAM
 from brlbench.agents.optimal import Optimal, belief_count, optimal_score
 from brlbench.engine.judged import belief_of_test, lookahead_of_test, steps_weighing
 from brlbench.engine.outcomes import Outcomes, join
@@ -16,6 +22,7 @@ from brlbench.problems.problem import MDPs
 from brlbench.solvers.known import values_with_resets
 
 _PATHS_A_BATCH = 4096
+_MIXTURE_SECONDS = 20
 
 
 class Ceiling(Model):
@@ -57,7 +64,23 @@ class Exact(Ceiling):
 
     def needs(self, setting: Setting) -> tuple[float, float]:
         demands = Optimal().demands(test := belief_of_test(setting), setting.protocol)
+        if test.is_mixture:
+            return _MIXTURE_SECONDS, demands.bytes
         return 2 * belief_count(test, setting.protocol) * demands.seconds_per_step, demands.bytes
+
+
+class Walks(Ceiling):
+    """A mixture's ceiling and, if it has no chance in it, its floor. Both are values, not estimates."""
+
+    def of(self, setting: Setting, mdps: MDPs, episodes: range) -> Outcomes:
+        test, protocol = setting.test, setting.protocol
+        assert isinstance(test, Mixture)
+        if objection_to_walks(test, protocol):
+            return {"ceiling": np.array([(known_values(test, protocol) * test.weights).sum()])}
+        return {"ceiling": np.array([ceiling_of(test, protocol)]), "floor": np.array([best_walks(test, protocol, BEAM).score])}
+
+    def needs(self, setting: Setting) -> tuple[float, float]:
+        return 3 * _MIXTURE_SECONDS, 1e9
 
 
 class Relaxation(Ceiling):
@@ -85,4 +108,4 @@ class Relaxation(Ceiling):
         return paths * (3e-6 + 1.5 * lookahead_seconds(test)), max(self.beam, _PATHS_A_BATCH) * bytes_a_path
 
 
-CEILINGS: dict[str, type[Ceiling]] = {"known_mdp": KnownMDP, "exact": Exact, "relaxation": Relaxation}  # by cell type
+CEILINGS: dict[str, type[Ceiling]] = {"known_mdp": KnownMDP, "exact": Exact, "walks": Walks, "relaxation": Relaxation}  # by cell type

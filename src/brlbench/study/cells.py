@@ -19,6 +19,8 @@ from brlbench.engine.stakes import Stakes
 from brlbench.optimum.ceilings import CEILINGS, Ceiling
 from brlbench.protocol import Protocol
 
+EXACT_JUDGE = "exact"
+
 
 @dataclass(frozen=True)
 class PoolSpec:
@@ -88,7 +90,7 @@ class Work:
     test: str
     pool: PoolSpec
     episodes: int
-    judge: str | None  # the `training_key` of the learned value that it uses
+    judge: str | None  # of its decisions: the `training_key` of a learned value, or EXACT_JUDGE
     stakes: Stakes | None  # what its intervals allow for; archives before format 3 have none
 
     @property
@@ -116,7 +118,7 @@ class Work:
     @property
     def trainings(self) -> list[str]:
         """The keys of those that it depends on."""
-        return [self.judge] if self.judge else []
+        return [self.judge] if self.judge and self.judge != EXACT_JUDGE else []
 
     @property
     def work_keys(self) -> set[str]:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from brlbench.problems.mixture import Mixture
+from brlbench.study.cells import EXACT_JUDGE
 from brlbench import limits
 from brlbench.agents import LearnedValue, Optimal, Random
 from brlbench.contract.agent import Agent, parameters_of
@@ -20,7 +22,7 @@ from brlbench.tuning.repeats import offline_seeds
 
 
 def optimum_work(like: Cell, setting: Setting, efforts: Optimum) -> list[Work]:
-    """For the test and the protocol of an agent's cell. If there is a learned value, it comes first."""
+    """For the test and the protocol of an agent's cell. The first has the judge of all, if there is one."""
     test, pool = setting.test, replace(like.pool, seed=int(streams.root(like.pool.seed, "optimum")))
     belief = test if isinstance(test, Distribution) and test.matching_belief and not test.is_one_mdp else None
     setting = replace(setting, prior=belief or setting.prior, measure="score")
@@ -48,6 +50,8 @@ def optimum_work(like: Cell, setting: Setting, efforts: Optimum) -> list[Work]:
     work = [baseline("random", Random()), ceiling("known_mdp", 1 if test.is_one_mdp else count)]
     if is_exact := efforts.exact and belief and _can_be_solved(setting):
         work.append(ceiling("exact", 1))
+    if isinstance(test, Mixture):  # no sample of MDPs is needed to solve them all
+        return [replace(work[0], judge=EXACT_JUDGE), work[2]] if is_exact else [work[0], ceiling("walks", 1)]
     if not belief or not is_learnable(belief):
         return work
     agent = LearnedValue(samples=efforts.samples)

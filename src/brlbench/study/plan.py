@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import cast
 
+from brlbench.study.cells import EXACT_JUDGE
 from brlbench.contract.trained import Training
 from brlbench.engine.cautions import cautions
 from brlbench.engine.setting import Curves, Setting
@@ -76,7 +77,7 @@ class Plan:
     def judged_setting(self, cell: Work, training_of: Callable[[Cell], Training | None]) -> Setting:
         """With the learned value of the cell's judge, if it has one."""
         judge = self.judge_of(cell)
-        return replace(self.setting(cell), value=training_of(judge) if judge else None)
+        return replace(self.setting(cell), value=training_of(judge) if judge else None, exact=cell.judge == EXACT_JUDGE)
 
     def judge_of(self, cell: Work) -> Cell | None:
         return next(

@@ -46,7 +46,7 @@ class Search:
         effort = self.space.effort(tuning)
         self.method, self.budget = effort["search"], effort["pulls"]
         self.choices, self.candidates = self.space.choices(self.budget), self.space.candidates(self.budget)
-        self.setting, self._measure = replace(setting, test=setting.prior, curves=None), MEASURES[setting.measure]
+        self.setting, self._measure = replace(setting, test=setting.prior, curves=None, exact=False), MEASURES[setting.measure]
 
     def pull(self, candidate: int, episodes: range, phase: str) -> tuple[Array, float]:
         """What `Tally.add` takes, and the core time."""
