@@ -1,5 +1,272 @@
-"""The report's plots, on your own Matplotlib axes."""
+"""The report's plots. Each draws on your own Matplotlib axes, and returns nothing."""
 
-from brlbench.report.figures.on_axes import budget_map, curves, optimum, pareto, prior_cost, scores, tuning
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from brlbench.engine.measures import MEASURES, Measure
+from brlbench.errors import Error, suggestion
+from brlbench.report.data.groups import Group, groups_of, main_groups, split
+from brlbench.report.figures.curves import PANELS, REGRET_PANEL, draw_curves
+from brlbench.report.figures.optimum import draw_loss_by_state, draw_loss_by_step, draw_scale
+from brlbench.report.figures.scores import PriorCostMaps, draw_scores
+from brlbench.report.figures.style import SMALL, looks_of
+from brlbench.report.figures.times import PHASES, Phase, draw_budget_map, draw_front
+from brlbench.report.figures.tuning import draw_tuning, tuned_parameters
+from brlbench.report.results import Results
+from brlbench.report.text import listing
 
 __all__ = ["budget_map", "curves", "optimum", "pareto", "prior_cost", "scores", "tuning"]
+
+
+def scores(
+    results: Results, ax: Axes, *, measure: str | None = None, experiment: str | None = None, test: str | None = None
+) -> None:
+    """Draw every agent under each prior, with 95% intervals.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    measure : str, optional
+        "score", "total_reward" or "regret"; by default, the study's.
+    experiment, test : str, optional
+        Needed only where there is a choice.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, progress=False)
+    >>> from brlbench import plots
+    >>> plots.scores(results, plt.figure().gca())
+    """
+    groups = _only(_select(results, experiment=experiment, test=test), lambda group: group.key[:2])
+    _legend(ax, draw_scores(ax, groups, looks_of(results.summary), _measure(measure, *groups)))
+
+
+def pareto(
+    results: Results,
+    ax: Axes,
+    *,
+    phase: Phase = "online",
+    measure: str | None = None,
+    experiment: str | None = None,
+    test: str | None = None,
+    prior: str | None = None,
+) -> None:
+    """Draw score against time, with the Pareto front.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    phase : {"online", "offline"}
+    measure : str, optional
+        "score", "total_reward" or "regret"; by default, the study's.
+    experiment, test, prior : str, optional
+        Needed only where there is a choice. `prior` defaults to the test distribution.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, progress=False)
+    >>> from brlbench import plots
+    >>> plots.pareto(results, plt.figure().gca())
+    """
+    _pick("phase", phase, PHASES)
+    group, looks = _group(results, experiment, test, prior), looks_of(results.summary)
+    _legend(ax, draw_front(ax, group, looks, _measure(measure, group), phase))
+
+
+def budget_map(
+    results: Results,
+    ax: Axes,
+    *,
+    measure: str | None = None,
+    experiment: str | None = None,
+    test: str | None = None,
+    prior: str | None = None,
+) -> None:
+    """Draw the best agent for each pair of an online and an offline budget.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    measure : str, optional
+        "score", "total_reward" or "regret"; by default, the study's.
+    experiment, test, prior : str, optional
+        Needed only where there is a choice. `prior` defaults to the test distribution.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, progress=False)
+    >>> from brlbench import plots
+    >>> plots.budget_map(results, plt.figure().gca())
+    """
+    group, looks = _group(results, experiment, test, prior), looks_of(results.summary)
+    _legend(ax, draw_budget_map(ax, group, looks, _measure(measure, group)))
+
+
+def prior_cost(
+    results: Results, ax: Axes, *, agent: str, measure: str | None = None, experiment: str | None = None
+) -> None:
+    """Draw a prior-by-test heat map of what one agent loses to a wrong prior.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    agent : str
+        Its name in the summary.
+    measure : str, optional
+        "score", "total_reward" or "regret"; by default, the study's.
+    experiment : str, optional
+        Needed only where there is a choice.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["egreedy"], test="GC", episodes=60, prior=["GC", "U"], progress=False)
+    >>> from brlbench import plots
+    >>> plots.prior_cost(results, plt.figure().gca(), agent="egreedy")
+    """
+    groups = _only(_select(results, experiment=experiment), lambda group: group.first.experiment)
+    _pick("agent", agent, {cell.agent: cell for group in groups for cell in group.cells})
+    PriorCostMaps(groups, _measure(measure, *groups)).draw(ax, agent)
+
+
+def curves(
+    results: Results,
+    ax: Axes,
+    *,
+    panel: str = "reward",
+    experiment: str | None = None,
+    test: str | None = None,
+    prior: str | None = None,
+) -> None:
+    """Draw the learning curves of a study with `curves`.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    panel : {"reward", "time", "models", "frozen", "regret"}
+        Cumulative reward by step or by agent time, models sampled, the frozen policy's return, or regret.
+    experiment, test, prior : str, optional
+        Needed only where there is a choice. `prior` defaults to the test distribution.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, curves={"tests": 0}, progress=False)
+    >>> from brlbench import plots
+    >>> plots.curves(results, plt.figure().gca())
+    """
+    group, looks = _group(results, experiment, test, prior), looks_of(results.summary)
+    if not group.first.scoring.curves:
+        raise Error(f"the experiment '{group.first.experiment}' has no `curves`")
+    if panel == "regret":
+        _measure(panel, group)
+    _legend(ax, draw_curves(ax, group, looks, _pick("panel", panel, PANELS | {"regret": REGRET_PANEL})))
+
+
+def optimum(
+    results: Results,
+    ax: Axes,
+    *,
+    panel: str = "scale",
+    experiment: str | None = None,
+    test: str | None = None,
+    prior: str | None = None,
+) -> None:
+    """Draw how far the agents of a study with `optimum` are from Bayes-optimal.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    panel : {"scale", "step", "state"}
+        Scores from random play up to the ceiling, or the loss by step or by state.
+    experiment, test, prior : str, optional
+        Needed only where there is a choice. `prior` defaults to the test distribution.
+
+    Examples
+    --------
+    >>> study = {"horizon": 5, "discount": 1, "optimum": {"samples": 1000, "episodes": 60}}
+    >>> results = brlbench.compare(["egreedy"], test="bandit2", episodes=60, progress=False, **study)
+    >>> from brlbench import plots
+    >>> plots.optimum(results, plt.figure().gca())
+    """
+    group, looks = _group(results, experiment, test, prior), looks_of(results.summary)
+    draw = _pick("panel", panel, {"scale": draw_scale, "step": draw_loss_by_step, "state": draw_loss_by_state})
+    needed, found = ("ceiling", group.gap_kind) if panel == "scale" else ("learned value", group.first.judge)
+    if not found:
+        raise Error(f"{group.first.test} has no {needed}, which `optimum` would give")
+    _legend(ax, draw(ax, group, looks))
+
+
+def tuning(results: Results, ax: Axes, *, cell: str, parameter: str | None = None) -> None:
+    """Draw the candidates of an offline search against one tuned parameter.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    cell : str
+        From the summary's `cell` column.
+    parameter : str, optional
+        By default, the first that was tuned.
+
+    Examples
+    --------
+    >>> agent = {"type": "egreedy", "epsilon": {"tune": [0, 0.5]}, "tuning": {"pulls": 100}}
+    >>> results = brlbench.compare([agent], test="GC", episodes=60, progress=False)
+    >>> from brlbench import plots
+    >>> plots.tuning(results, plt.figure().gca(), cell=results.summary["cell"][0])
+    """
+    if not (names := tuned_parameters(results, results.cell(cell))):
+        raise Error(f"{cell} has no finished search over values under `tune`")
+    name = _pick("parameter", parameter or names[0], {name: name for name in names})
+    _legend(ax, draw_tuning(ax, results, results.cell(cell), name))
+
+
+def _measure(name: str | None, *groups: Group) -> Measure:
+    measure = _pick("measure", name, MEASURES) if name else groups[0].measure
+    if not any(group.has(measure) for group in groups):
+        raise Error(f"the experiment '{groups[0].first.experiment}' did not measure {name}; give it `measure: {name}`")
+    return measure
+
+
+def _pick(kind: str, name: str, choices: Mapping[Any, Any]) -> Any:
+    if name not in choices:
+        raise Error(f"unknown {kind} '{name}'; {suggestion(name, choices)}")
+    return choices[name]
+
+
+def _select(results: Results, **names: str | None) -> list[Group]:
+    groups = groups_of(results)
+    for kind, name in names.items():
+        if name is not None:
+            _pick(kind, name, {getattr(group.first, kind): group for group in groups})
+            groups = [group for group in groups if getattr(group.first, kind) == name]
+    return groups
+
+
+def _only(groups: list[Group], key: Callable[[Group], Hashable]) -> list[Group]:
+    if len(choices := split(groups, key)) > 1:
+        found = listing([repr(key(first)) for first, *_ in choices], most=8)
+        raise Error(f"name the experiment, test or prior to draw; the choices are {found}")
+    if all(group.finished.empty for group in groups):
+        raise Error("these cells have no episodes yet")
+    return groups
+
+
+def _group(results: Results, experiment: str | None, test: str | None, prior: str | None) -> Group:
+    groups = _select(results, experiment=experiment, test=test, prior=prior)
+    if prior is None:
+        tests = split(groups, lambda group: group.first.test)
+        groups = [group for same_test in tests for group in main_groups(same_test)]
+    return _only(groups, lambda group: group.key)[0]
+
+
+def _legend(ax: Axes, handles: list[Line2D]) -> None:
+    ax.legend(handles=handles, fontsize=SMALL, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

@@ -1,6 +1,5 @@
 """The built-in agents."""
 
-from brlbench.agents.hidden import BeamSearch
 from brlbench.agents.bamcp.agent import BAMCP
 from brlbench.agents.bandits import UCB1, Gittins
 from brlbench.agents.bfs3 import BFS3
@@ -8,6 +7,7 @@ from brlbench.agents.bolt import BOLT
 from brlbench.agents.formula.agent import OPPS, Formula
 from brlbench.agents.greedy import BEB, Bonus, EGreedy, Softmax
 from brlbench.agents.help import with_parameters
+from brlbench.agents.hidden import BeamSearch
 from brlbench.agents.learned_value import LearnedValue
 from brlbench.agents.optimal import Optimal
 from brlbench.agents.q_learning import QLearning

@@ -10,15 +10,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from brlbench.beliefs.masks import mask_of
-from brlbench.hidden.graph import graph_of
-from brlbench.contract.lanes import adapt
-from brlbench.problems.mixture import Mixture
-from brlbench.contract.lanes import Kernels
-from brlbench.agents.hidden import ExactPlay
-from brlbench.hidden import exact
 from brlbench import limits
 from brlbench.agents.compiled import CompiledAgent
+from brlbench.agents.hidden import ExactPlay
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import (
     Belief,
@@ -30,15 +24,19 @@ from brlbench.beliefs.belief import (
     suppose,
     tabulate,
 )
-from brlbench.beliefs.masks import allows, if_allowed
+from brlbench.beliefs.masks import allows, if_allowed, mask_of
 from brlbench.beliefs.rewards import Bernoulli
 from brlbench.beliefs.tied import Tied
 from brlbench.contract.hooks import Demands
+from brlbench.contract.lanes import Kernels, adapt
 from brlbench.errors import Error
+from brlbench.hidden import exact
+from brlbench.hidden.graph import graph_of
 from brlbench.kernels.clock import charged_table
 from brlbench.kernels.jit import entry, inline, kernel
 from brlbench.kernels.streams import argmax, number
 from brlbench.problems.distribution import Distribution
+from brlbench.problems.mixture import Mixture
 from brlbench.protocol import ENDLESS, Protocol
 
 _SLOT = np.dtype([("low", np.uint64), ("high", np.uint64), ("value", float)])

@@ -10,13 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brlbench.hidden.exact import solved
-from brlbench.hidden.exact import bayes_q
-from brlbench.problems.mixture import Mixture
 from brlbench.arrays import Array
 from brlbench.beliefs.mean_model import learn, restart
 from brlbench.engine.environment import Environment, discounted_sums, discounted_total
 from brlbench.engine.setting import Setting
+from brlbench.hidden.exact import bayes_q, solved
 from brlbench.kernels.jit import entry
 from brlbench.learned.lookahead import (
     Lookahead,
@@ -28,6 +26,7 @@ from brlbench.learned.lookahead import (
     start_luck,
 )
 from brlbench.problems.distribution import Distribution
+from brlbench.problems.mixture import Mixture
 
 _NEGLIGIBLE_WEIGHT = 1e-3
 _POINTS = 16
@@ -105,7 +104,9 @@ def steps_weighing(least: float, setting: Setting) -> int:
 
 
 def _steps_judged(setting: Setting) -> int:
-    return setting.protocol.horizon if isinstance(setting.test, Mixture) else steps_weighing(_NEGLIGIBLE_WEIGHT, setting)
+    return (
+        setting.protocol.horizon if isinstance(setting.test, Mixture) else steps_weighing(_NEGLIGIBLE_WEIGHT, setting)
+    )
 
 
 @entry

@@ -7,7 +7,7 @@ which they can first be reached.
 
 from functools import lru_cache
 from math import exp
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -124,7 +124,7 @@ def slot_of(g: Graph, logs: Array) -> int:
     word = np.uint64(0)
     for k in range(len(logs)):
         word = (word ^ (word >> np.uint64(29)) ^ np.uint64(logs[k])) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
-    slot = np.int64(mix(word) >> np.uint64(1)) & (len(g.slots) - 1)
+    slot = int(np.int64(mix(word) >> np.uint64(1))) & (len(g.slots) - 1)
     while g.slots[slot] and not _are_equal(g.beliefs[g.slots[slot]], logs):
         slot = (slot + 1) & (len(g.slots) - 1)
     return slot
@@ -153,7 +153,7 @@ def _add_belief(g: Graph, logs: Array) -> int:
         g.slots[slot] = _take_room(g, _BELIEFS, len(g.beliefs))
         for k in range(len(logs)):
             g.beliefs[g.slots[slot], k] = logs[k]
-    return np.int64(g.slots[slot])
+    return int(np.int64(g.slots[slot]))
 
 
 @inline
@@ -210,7 +210,7 @@ def _expand(g: Graph, s: Scratch, node: int, is_last: bool) -> None:
                 learn(g, s, g.beliefs[belief], pair, y, reward)
                 standardise(g.symmetries, s.logs, s.spare, s.state, s.state[:0])
                 after = _add_belief(g, s.logs)
-            edge = g.edges[_take_room(g, _EDGES, len(g.edges))]
+            edge: Any = g.edges[_take_room(g, _EDGES, len(g.edges))]
             edge.node, edge.sight, edge.chance = 0 if is_last else _add_node(g, after, s.state[0]), sight, chance
         g.first_edge[node * h.actions + u + 1] = g.sizes[_EDGES]
 

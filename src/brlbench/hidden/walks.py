@@ -10,18 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brlbench.problems.problem import Problem
 from brlbench import limits
 from brlbench.arrays import Array
-from brlbench.errors import Error
 from brlbench.kernels import streams
 from brlbench.kernels.clock import charged_table
 from brlbench.problems.mixture import Mixture, known_values
+from brlbench.problems.problem import Problem
 from brlbench.protocol import Protocol
 
 BEAM = 3_000
 _LEAST_BEAM, _MOST_WEIGHED = 40, 600_000  # the last counts walks × hypotheses
-_LEANINGS = 1, 0, -1e-3  # how much it counts to be near what is unseen: to keep to the middle, sweep, or keep to the rim
+_LEANINGS = (
+    1,
+    0,
+    -1e-3,
+)  # how much it counts to be near what is unseen: to keep to the middle, sweep, or keep to the rim
 _AT_ONCE = 256  # hypotheses
 
 
@@ -50,7 +53,7 @@ class _Known:
 
     def stages(self, hypotheses: Array) -> Iterator[Array]:
         """Q[hypothesis, state, action] with 1, 2... steps of a round left."""
-        rows, (states, actions) = self.table.variants, np.indices(self.barred.shape, sparse=True)
+        rows, (states, actions) = self.table.variants, np.indices(self.barred.shape)
         variants, values = self.variants(states, actions, hypotheses[:, None, None]), np.zeros(1)
         onward = rows.successor[variants] + np.arange(len(hypotheses))[:, None, None] * self.mixture.states
         rewards = rows.reward[variants] + self.barred
@@ -65,7 +68,7 @@ class _Known:
 
     @cached_property
     def tables(self) -> tuple[Array, Array, Array]:
-        """By steps left in a round: rough values and best actions [steps, state, hypothesis], and values at the start."""
+        """By steps left: rough values and best actions by [state, hypothesis], and exact values at the start."""
         shape = self.protocol.round + 1, self.mixture.states, len(self.mixture.weights)
         rough, best, at_start = (
             np.zeros(shape, np.float16),
@@ -102,7 +105,7 @@ def _search(known: _Known, hypotheses: Array, x: int, first: int, beam: int, lea
     protocol, rows, actions = known.protocol, known.table.variants, np.arange(known.table.actions)
     weights, rough = known.mixture.weights[hypotheses], known.tables[0]
     words = streams.keys(streams.root("walks"), range(len(weights)))
-    walks, trail = _Walks(np.array([x]), np.ones((1, len(weights)), bool), np.zeros(1)), []
+    walks, trail = _Walks(np.array([x]), np.ones((1, len(weights)), bool), np.zeros(1)), list[tuple[Array, Array]]()
     best = -np.inf, 0, 0, 0  # the value of a finished walk, its length, and its last step
     for t in range(first, protocol.horizon):
         parent, action = np.nonzero(known.mixture.allowed[walks.state])
@@ -134,10 +137,10 @@ def _search(known: _Known, hypotheses: Array, x: int, first: int, beam: int, lea
         walks = _Walks(state[kept], stays[kept], gain[kept])
         if not len(kept):
             break
-    value, length, walk, last = best
+    value, length, number, last = best
     path = [int(last)]
     for parents, taken in reversed(trail[:length]):
-        path, walk = [int(taken[walk]), *path], parents[walk]
+        path, number = [int(taken[number]), *path], parents[number]
     return value, path
 
 

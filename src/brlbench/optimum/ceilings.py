@@ -4,20 +4,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from brlbench.hidden.walks import objection_to_walks
-from brlbench.problems.mixture import known_values
-from brlbench.hidden.walks import ceiling_of
-from brlbench.hidden.walks import best_walks
-from brlbench.problems.mixture import Mixture
-from brlbench.hidden.walks import BEAM
 from brlbench.agents.optimal import Optimal, belief_count, optimal_score
 from brlbench.engine.judged import belief_of_test, lookahead_of_test, steps_weighing
 from brlbench.engine.outcomes import Outcomes, join
 from brlbench.engine.pool import Pool, batches
 from brlbench.engine.setting import Setting
 from brlbench.fields import Model
+from brlbench.hidden.walks import BEAM, best_walks, ceiling_of, objection_to_walks
 from brlbench.learned.lookahead import lookahead_seconds
 from brlbench.optimum.relaxation import SLIGHT_WEIGHT, best_paths
+from brlbench.problems.mixture import Mixture, known_values
 from brlbench.problems.problem import MDPs
 from brlbench.solvers.known import values_with_resets
 
@@ -77,7 +73,10 @@ class Walks(Ceiling):
         assert isinstance(test, Mixture)
         if objection_to_walks(test, protocol):
             return {"ceiling": np.array([(known_values(test, protocol) * test.weights).sum()])}
-        return {"ceiling": np.array([ceiling_of(test, protocol)]), "floor": np.array([best_walks(test, protocol, BEAM).score])}
+        return {
+            "ceiling": np.array([ceiling_of(test, protocol)]),
+            "floor": np.array([best_walks(test, protocol, BEAM).score]),
+        }
 
     def needs(self, setting: Setting) -> tuple[float, float]:
         return 3 * _MIXTURE_SECONDS, 1e9
@@ -108,4 +107,9 @@ class Relaxation(Ceiling):
         return paths * (3e-6 + 1.5 * lookahead_seconds(test)), max(self.beam, _PATHS_A_BATCH) * bytes_a_path
 
 
-CEILINGS: dict[str, type[Ceiling]] = {"known_mdp": KnownMDP, "exact": Exact, "walks": Walks, "relaxation": Relaxation}  # by cell type
+CEILINGS: dict[str, type[Ceiling]] = {
+    "known_mdp": KnownMDP,
+    "exact": Exact,
+    "walks": Walks,
+    "relaxation": Relaxation,
+}  # by cell type

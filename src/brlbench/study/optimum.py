@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from brlbench.problems.mixture import Mixture
-from brlbench.study.cells import EXACT_JUDGE
 from brlbench import limits
 from brlbench.agents import LearnedValue, Optimal, Random
 from brlbench.contract.agent import Agent, parameters_of
@@ -15,8 +13,9 @@ from brlbench.kernels import streams
 from brlbench.learned.lookahead import is_learnable
 from brlbench.optimum.ceilings import CEILINGS
 from brlbench.problems.distribution import Distribution
+from brlbench.problems.mixture import Mixture
 from brlbench.study.agent_types import AgentType
-from brlbench.study.cells import AgentSpec, CeilingWork, Cell, OfflineStep, Scoring, Work, digest, slug
+from brlbench.study.cells import EXACT_JUDGE, AgentSpec, CeilingWork, Cell, OfflineStep, Scoring, Work, digest, slug
 from brlbench.study.model import Optimum
 from brlbench.tuning.repeats import offline_seeds
 

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import cast
 
-from brlbench.study.cells import EXACT_JUDGE
 from brlbench.contract.trained import Training
 from brlbench.engine.cautions import cautions
 from brlbench.engine.setting import Curves, Setting
@@ -16,7 +15,7 @@ from brlbench.problems.distribution import Distribution
 from brlbench.problems.problem import Problem
 from brlbench.protocol import Protocol
 from brlbench.study.agent_types import BUILT_IN, AgentType
-from brlbench.study.cells import CeilingWork, Cell, Work, digest
+from brlbench.study.cells import EXACT_JUDGE, CeilingWork, Cell, Work, digest
 from brlbench.study.samplers import NamedFamily
 
 

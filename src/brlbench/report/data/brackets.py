@@ -2,23 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import isclose
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from brlbench.engine.outcomes import Outcomes, take
 from brlbench.engine.samples import samples_over_seeds
 from brlbench.engine.stakes import Stakes, stake_in
 from brlbench.optimum.ceilings import Relaxation
-from brlbench.report.seeds import Seeds
+from brlbench.report.data.seeds import Seeds
 from brlbench.report.text import estimate
 from brlbench.stats.intervals import Estimate, Sample
+from brlbench.stats.shares import share_of
 from brlbench.storage.archive import Archive
 from brlbench.study.cells import CeilingWork, Cell, Work, by_kind
 
 FLOOR, EXACT, PROVEN, ESTIMATE = KINDS = "floor", "exact", "proven", "estimate"
-GAP_COLUMNS = ["gap", "gap_half_width", "gap_kind"]
+GAP_COLUMNS = ["gap", "gap_half_width", "gap_kind", "share", "share_half_width"]
 _ROUNDING = 1e-9
 
 
@@ -66,6 +67,11 @@ class Bracket:
             return np.nan, np.nan, ""
         return ceiling.value - score.mean, float(np.hypot(ceiling.half_width, score.half_width)), ceiling.kind
 
+    def share(self, score: Estimate) -> Estimate:
+        """Of the way from random play to the exact optimum, or else to the floor."""
+        top = self.limits.get(EXACT) or self.limits.get(FLOOR)
+        return share_of(score, self.random, Estimate(top.value, top.half_width)) if top else Estimate()
+
 
 NO_BRACKET = Bracket({}, Estimate(), {})
 Brackets = dict[tuple[str, str], Bracket]  # by experiment and test
@@ -76,11 +82,6 @@ def brackets_of(archive: Archive) -> Brackets:
     for cell in [*archive.plan.optimum_work, *(cell for cell in archive.plan.cells if cell.scoring.has_optimum)]:
         cells.setdefault((cell.experiment, cell.test), []).append(cell)
     return {names: _bracket(archive, theirs) for names, theirs in cells.items()}
-
-
-def as_frame(brackets: Brackets) -> pd.DataFrame:
-    rows = [(*names, *limit) for names, bracket in brackets.items() for limit in bracket.limits.values()]
-    return pd.DataFrame(rows, columns=["experiment", "test", *Limit._fields])
 
 
 def _bracket(archive: Archive, work: list[Work]) -> Bracket:
@@ -95,17 +96,21 @@ def _bracket(archive: Archive, work: list[Work]) -> Bracket:
         if isinstance(relaxation := each.ceiling, Relaxation):
             limit, by_beam = _relaxed(relaxation, stored.outcomes, _known(archive, ceilings, len(stored)))
             found.append(limit)
+        elif each.type == "walks":
+            found += _walked(stored.outcomes)
         else:
             found += _solved(each, stored.outcomes["ceiling"], archive.plan.stakes(each))
     loosest_first = sorted(found, key=lambda limit: -limit.top)
     tightest = {limit.kind: limit for limit in loosest_first}
+    if floors := [limit for limit in found if limit.kind == FLOOR]:
+        tightest[FLOOR] = max(floors, key=lambda limit: (not limit.half_width, limit.value - limit.half_width))
     return Bracket({kind: tightest[kind] for kind in KINDS if kind in tightest}, random, by_beam)
 
 
 def _floor(archive: Archive, cells: list[Cell]) -> Iterator[Limit]:
     """Any agent's score is a floor. Even episodes pick the agent, and would flatter it, so odd ones measure it."""
-    entries = []
-    for seeds in [*(Seeds(archive, [cell]) for cell in cells if cell.is_baseline), *_of_the_study(archive, cells)]:
+    entries, baselines = [], [Seeds(archive, [cell]) for cell in cells if cell.is_baseline]
+    for seeds in [*baselines, *Seeds.among(archive, (cell for cell in cells if not cell.is_baseline))]:
         is_odd = seeds.episodes % 2 == 1
         if min(is_odd.sum(), (~is_odd).sum()) >= 2:
             even, odd = (
@@ -116,10 +121,6 @@ def _floor(archive: Archive, cells: list[Cell]) -> Iterator[Limit]:
         _, score, cell, episodes = max(entries, key=lambda entry: entry[0])
         agent = cell.agent if cell.is_baseline else f"the study's {cell.agent} (prior {cell.prior})"
         yield Limit(FLOOR, *score, f"the score of {agent} on {episodes:,} MDPs that had no part in picking it")
-
-
-def _of_the_study(archive: Archive, cells: list[Cell]) -> Iterator[Seeds]:
-    return Seeds.among(archive, (cell for cell in cells if not cell.is_baseline))
 
 
 def _score(seeds: list[Outcomes], stakes: Stakes) -> Estimate:
@@ -142,6 +143,22 @@ def _solved(cell: CeilingWork, values: np.ndarray, stakes: Stakes) -> list[Limit
         ]
     mean = Sample(values, stake=stake_in(stakes, "optimal_value")).estimate()
     return [Limit(PROVEN, *mean, f"the optimal value with the MDP known, on {len(values):,} MDPs")]
+
+
+def _walked(outcomes: Outcomes) -> list[Limit]:
+    ceiling = float(outcomes["ceiling"][0])
+    if "floor" not in outcomes:
+        return [Limit(PROVEN, ceiling, 0.0, "the optimal value with the MDP known, over all hypotheses")]
+    floor = float(outcomes["floor"][0])
+    limits = [
+        Limit(FLOOR, floor, 0.0, "the value of beam_search, over all hypotheses"),
+        Limit(PROVEN, ceiling, 0.0, "the value of a walker that can jump, and is told all at its first surprise"),
+    ]
+    return (
+        [*limits, Limit(EXACT, floor, 0.0, "the floor meets the ceiling")]
+        if isclose(floor, ceiling, rel_tol=_ROUNDING)
+        else limits
+    )
 
 
 def _relaxed(relaxation: Relaxation, outcomes: Outcomes, known: Sample) -> tuple[Limit, dict[int, Estimate]]:
