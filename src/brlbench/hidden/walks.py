@@ -19,7 +19,7 @@ from brlbench.problems.problem import Problem
 from brlbench.protocol import Protocol
 
 BEAM = 3_000
-_LEAST_BEAM, _MOST_WEIGHED = 40, 600_000  # the last counts walks × hypotheses
+_LEAST_BEAM, _MOST_WEIGHED = 30, 300_000  # the last counts walks × hypotheses
 _LEANINGS = (
     1,
     0,
@@ -85,11 +85,12 @@ class _Known:
     def unit(self) -> float:
         return 2.0 ** np.frexp(self.mixture.largest_reward)[1]
 
-    def later_rounds(self, t: int) -> Array:
-        """[hypothesis]: the value of all the rounds after that of step t, discounted to step 0."""
-        protocol, at_start = self.protocol, self.tables[2]
-        starts = range(t + protocol.steps_left(t), protocol.horizon, protocol.round)
-        return sum((protocol.discount**s * at_start[protocol.steps_left(s)] for s in starts), 0 * at_start[0])
+    @cached_property
+    def later_rounds(self) -> Array:
+        """[round, hypothesis]: the value of all the rounds after it, discounted to step 0."""
+        protocol, starts = self.protocol, range(0, self.protocol.horizon, self.protocol.round)
+        each = np.array([protocol.discount**start * self.tables[2][protocol.steps_left(start)] for start in starts])
+        return each.sum(axis=0) - each.cumsum(axis=0)
 
 
 class _Walks(NamedTuple):
@@ -113,7 +114,10 @@ def _search(known: _Known, hypotheses: Array, x: int, first: int, beam: int, lea
         variants = known.variants(*np.divmod(pairs[:, None], len(actions)), hypotheses)
         left, weight = protocol.steps_left(t) - 1, protocol.discount**t
         in_round = protocol.discount * known.unit * rough[left, rows.successor[variants], hypotheses].astype(float)
-        now, later = weight * weights * rows.reward[variants], weights * known.later_rounds(t)[hypotheses]
+        now, later = (
+            weight * weights * rows.reward[variants],
+            weights * known.later_rounds[t // protocol.round, hypotheses],
+        )
         alive, near = walks.alive[parent], weight * weights * in_round
         # The walk goes on with the variant that is commonest in the table, among those that are still alive.
         local = (variants - variants.min(axis=1, keepdims=True)).astype(np.uint16)[which]
@@ -144,6 +148,13 @@ def _search(known: _Known, hypotheses: Array, x: int, first: int, beam: int, lea
     return value, path
 
 
+def _best_walk(known: _Known, hypotheses: Array, x: int, t: int, beam: int) -> list[int]:
+    """Less likely hypotheses get less of the effort."""
+    chance = known.mixture.weights[hypotheses].sum()
+    width = int(max(min(_LEAST_BEAM, beam), min(beam * chance, _MOST_WEIGHED / len(hypotheses))))
+    return max(_search(known, hypotheses, x, t, width, lean) for lean in _LEANINGS[: None if chance > 0.1 else 1])[1]
+
+
 class Policy(NamedTuple):
     actions: Array  # [hypothesis, step]: what it does if that is the truth
     score: float
@@ -160,10 +171,7 @@ def best_walks(mixture: Mixture, protocol: Protocol, beam: int) -> Policy:
         is_alone = np.bincount(groups)[groups] == 1
         for group in np.unique(groups[~is_alone & (planned <= t)]):
             members = np.flatnonzero(groups == group)
-            width = int(
-                max(min(_LEAST_BEAM, beam), min(beam * mixture.weights[members].sum(), _MOST_WEIGHED / len(members)))
-            )
-            _, path = max(_search(known, members, states[members[0]], t, width, lean) for lean in _LEANINGS)
+            path = _best_walk(known, members, states[members[0]], t, beam)
             actions[members, t : t + len(path)], planned[members] = path, t + len(path)
         actions[is_alone, t] = known.tables[1][protocol.steps_left(t), states, everyone][is_alone]
         variants = known.variants(states, actions[:, t].astype(int), everyone)
@@ -212,8 +220,7 @@ def ceiling_of(mixture: Mixture, protocol: Protocol) -> float:
                 if (step := protocol.steps_left(start) - left) >= 0:
                     in_round = (earned[step] + discount**step * from_here).max(axis=1)
                     shown[chunk, start + step] = before[number] + discount**start * in_round
-    for start in starts:
-        shown[:, start : start + protocol.round] += known.later_rounds(start)[:, None]
+    shown += known.later_rounds[np.arange(protocol.horizon) // protocol.round].T
     advantage = (sets * mixture.weights) @ (shown - before[-1]).clip(0)  # over never showing
     return float(
         min(
