@@ -138,7 +138,8 @@ def test_brackets_of_independent_programs(name, keys, floor, ceiling, told):
     room = brlbench.distribution(name)
     protocol = room.protocol._replace(**keys)
     assert walks.ceiling_of(room, protocol) == pytest.approx(ceiling, abs=5e-4)
-    assert floor - 1e-6 <= (found := walks.best_walks(room, protocol, walks.BEAM).score) <= ceiling + 1e-6
+    found = walks.best_walks(room, protocol, walks.BEAM).score
+    assert floor - 1e-6 <= found <= ceiling + 1e-6
     assert not told or known_values(room, protocol).mean() == pytest.approx(told, abs=5e-4)
     played = brlbench.evaluate(agents.BeamSearch(), test=room, episodes=2000, **keys)
     assert played.adjusted_mean == pytest.approx(found, abs=2 * played.adjusted_half_width)
@@ -295,7 +296,7 @@ def test_losses_sharpen_the_score_and_give_its_share(archive_of):
 def test_a_mixture_with_too_many_beliefs_gets_a_floor_and_a_ceiling(archive_of):
     results = brlbench.load(archive_of("{tests: dark_room, horizon: 20, agents: psrl, episodes: 100, optimum: true}"))
     assert results.optimum.value.tolist() == pytest.approx([210 / 81] * 3) and not results.optimum.half_width.any()
-    with pytest.raises(Error, match="past the exact optimum's limit of .* beliefs"):
+    with pytest.raises(Error, match=r"past the exact optimum's limit of .* beliefs"):
         brlbench.evaluate(agents.Optimal(), test="dark_room")
 
 
