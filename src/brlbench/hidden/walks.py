@@ -16,10 +16,11 @@ from brlbench.kernels import streams
 from brlbench.kernels.clock import charged_table
 from brlbench.problems.mixture import Mixture, known_values
 from brlbench.problems.problem import Problem
+from brlbench.problems.tables import reachable
 from brlbench.protocol import Protocol
 
 BEAM = 3_000
-_LEAST_BEAM, _MOST_WEIGHED = 30, 300_000  # the last counts walks × hypotheses
+_LEAST_BEAM, _MOST_WEIGHED = 30, 300_000  # the last counts walks × classes
 _LEANINGS = (
     1,
     0,
@@ -93,18 +94,46 @@ class _Known:
         return each.sum(axis=0) - each.cumsum(axis=0)
 
 
+class _Classes(NamedTuple):
+    """Hypotheses that a walk can tell apart only after its first surprise count as one. The last axis is the class."""
+
+    hypotheses: Array  # one of each
+    weights: Array
+    in_round: Array  # [steps left, state]: rough values, weighted
+    later: Array  # [round]: the value of the rounds after it, weighted
+
+
+def _classes_of(known: _Known, members: Array, x: int) -> _Classes:
+    h, weights = known.table, known.mixture.weights[members]
+    variant = h.variant[:, members].reshape(*known.barred.shape, -1)
+    leads, states = np.zeros((len(variant),) * 2, bool), np.arange(len(variant))
+    leads[
+        states[:, None], h.variants.successor[h.first_variant[:-1].reshape(known.barred.shape) + variant.min(axis=2)]
+    ] = True
+    unsurprised = reachable(leads, np.isin(states, (x, known.start)))
+    seen = np.ascontiguousarray(variant[unsurprised].reshape(-1, len(members)).T)
+    _, first, which = np.unique(seen.view(f"V{seen[0].nbytes}").ravel(), return_index=True, return_inverse=True)
+    rough, classes = known.tables[0], [np.flatnonzero(which == number) for number in np.argsort(first)]
+    return _Classes(
+        members[np.sort(first)],
+        np.array([weights[each].sum() for each in classes]),
+        known.unit * np.stack([rough[:, :, members[each]].astype(float) @ weights[each] for each in classes], axis=2),
+        np.column_stack([known.later_rounds[:, members[each]] @ weights[each] for each in classes]),
+    )
+
+
 class _Walks(NamedTuple):
     """The first axis of each is the walk."""
 
     state: Array
-    alive: Array  # [walk, hypothesis]: whether it foretold all that was seen
+    alive: Array  # [walk, class]: whether it foretold all that was seen
     gain: Array  # so far, with what the others would earn if they were revealed as they left
 
 
-def _search(known: _Known, hypotheses: Array, x: int, first: int, beam: int, lean: float) -> tuple[float, list[int]]:
-    """A walk, until one hypothesis is left on it."""
+def _search(known: _Known, classes: _Classes, x: int, first: int, beam: int, lean: float) -> tuple[float, list[int]]:
+    """A walk, until one class is left on it."""
     protocol, rows, actions = known.protocol, known.table.variants, np.arange(known.table.actions)
-    weights, rough = known.mixture.weights[hypotheses], known.tables[0]
+    hypotheses, weights = classes.hypotheses, classes.weights
     words = streams.keys(streams.root("walks"), range(len(weights)))
     walks, trail = _Walks(np.array([x]), np.ones((1, len(weights)), bool), np.zeros(1)), list[tuple[Array, Array]]()
     best = -np.inf, 0, 0, 0  # the value of a finished walk, its length, and its last step
@@ -113,12 +142,9 @@ def _search(known: _Known, hypotheses: Array, x: int, first: int, beam: int, lea
         pairs, which = np.unique(walks.state[parent] * len(actions) + action, return_inverse=True)
         variants = known.variants(*np.divmod(pairs[:, None], len(actions)), hypotheses)
         left, weight = protocol.steps_left(t) - 1, protocol.discount**t
-        in_round = protocol.discount * known.unit * rough[left, rows.successor[variants], hypotheses].astype(float)
-        now, later = (
-            weight * weights * rows.reward[variants],
-            weights * known.later_rounds[t // protocol.round, hypotheses],
-        )
-        alive, near = walks.alive[parent], weight * weights * in_round
+        near = weight * protocol.discount * classes.in_round[left, rows.successor[variants], range(len(weights))]
+        now, later = weight * weights * rows.reward[variants], classes.later[t // protocol.round]
+        alive = walks.alive[parent]
         # The walk goes on with the variant that is commonest in the table, among those that are still alive.
         local = (variants - variants.min(axis=1, keepdims=True)).astype(np.uint16)[which]
         usual = local.min(axis=1, where=alive, initial=2**16 - 1)
@@ -150,9 +176,10 @@ def _search(known: _Known, hypotheses: Array, x: int, first: int, beam: int, lea
 
 def _best_walk(known: _Known, hypotheses: Array, x: int, t: int, beam: int) -> list[int]:
     """Less likely hypotheses get less of the effort."""
-    chance = known.mixture.weights[hypotheses].sum()
-    width = int(max(min(_LEAST_BEAM, beam), min(beam * chance, _MOST_WEIGHED / len(hypotheses))))
-    return max(_search(known, hypotheses, x, t, width, lean) for lean in _LEANINGS[: None if chance > 0.1 else 1])[1]
+    classes = _classes_of(known, hypotheses, x)
+    chance = classes.weights.sum()
+    width = int(max(min(_LEAST_BEAM, beam), min(beam * chance, _MOST_WEIGHED / len(classes.weights))))
+    return max(_search(known, classes, x, t, width, lean) for lean in _LEANINGS[: None if chance > 0.1 else 1])[1]
 
 
 class Policy(NamedTuple):
