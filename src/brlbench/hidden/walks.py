@@ -21,7 +21,8 @@ from brlbench.protocol import Protocol
 
 BEAM = 3_000
 _LEAST_BEAM, _MOST_WEIGHED = 30, 300_000  # the last counts walks × classes
-_LEANINGS = (
+# How much it counts to be near what is unseen: as a tie-break, a little, in full, or not at all.
+_LEANINGS = 1e-3, 0.1, 1, 0
     1,
     0,
     -1e-3,
