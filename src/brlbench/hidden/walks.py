@@ -23,10 +23,6 @@ BEAM = 3_000
 _LEAST_BEAM, _MOST_WEIGHED = 30, 300_000  # the last counts walks × classes
 # How much it counts to be near what is unseen: as a tie-break, a little, in full, or not at all.
 _LEANINGS = 1e-3, 0.1, 1, 0
-    1,
-    0,
-    -1e-3,
-)  # how much it counts to be near what is unseen: to keep to the middle, sweep, or keep to the rim
 _AT_ONCE = 256  # hypotheses
 
 

@@ -49,7 +49,7 @@ def replay_samples(archive: Archive, count: int, run_code: bool = False) -> Iter
 
 def _twin(work: Work, revived: Plan | None) -> Work | None:
     """The same work. Before format 3, the place of users' code was in no revision and in no sampler's digest."""
-    for twin in (each for each in revived.all_work if each.id == work.id) if revived else []:
+    for twin in (each for each in revived.all_work if each.title == work.title) if revived else []:
         alike = replace(twin, pool=replace(twin.pool, test_digest=work.pool.test_digest)) if work.pool.sampler else twin
         if (
             isinstance(alike, Cell)

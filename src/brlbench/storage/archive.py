@@ -1,11 +1,12 @@
 """results.h5, as docs/archive.md describes it. Reading one runs no code from it."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from brlbench.storage.hdf5 import Damaged
 from brlbench.storage.records import Episodes, SearchRecord, training_from_arrays, training_to_arrays
 from brlbench.storage.workspace import Workspace
 from brlbench.study.cells import Cell, Work, by_kind, seeds_among
-from brlbench.study.costs import searches, trainings
+from brlbench.study.costs import distinct, pools, searches, trainings
 from brlbench.study.plan import Plan
 from brlbench.study.reads import Inputs
 
@@ -66,18 +67,14 @@ def _group_of(work: Work) -> str:
 
 def _write_results(file: h5py.File, plan: Plan, workspace: Workspace) -> Iterator[str]:
     """Yields the groups that it writes, so that a missing one can be told from one never computed."""
-
-    def put(name: str, arrays: dict[str, Any]) -> str:
-        hdf5.put(file, name, arrays)
-        return name
-
+    put = partial(hdf5.put, file)
     for cell in searches(plan.cells):
         if search := workspace.finished_search(cell):
             yield put(f"searches/{cell.search_key}", search.to_arrays())
     for cell in trainings(plan.played):
         if training := workspace.read_training(cell):
             yield put(f"trainings/{cell.training_key}", training_to_arrays(training))
-    for work in {work.pool.key: work for work in sorted(plan.all_work, key=lambda work: work.sure_episodes)}.values():
+    for work in pools(plan.all_work):
         blocks = range(block_count(plan.distributions[work.pool.test_digest], work.sure_episodes))
         checksums = hdf5.strings([workspace.block_checksum(work, number) for number in blocks])
         yield put(f"pools/{work.pool.key}", {"checksums": checksums})
@@ -110,25 +107,17 @@ def _text_if_possible(content: bytes) -> Any:
     return content.decode() if is_text else np.frombuffer(content, np.uint8)
 
 
-class _OnDemand(Mapping[str, Any]):
+class _OnDemand(UserDict[str, Any]):
     """A large MDP and its file take hundreds of megabytes, which most readers never look at."""
 
     def __init__(self, keys: Iterable[str], read: Callable[[str], Any]) -> None:
-        self._values, self._read = dict.fromkeys(keys), read
+        super().__init__(dict.fromkeys(keys))
+        self._read = read
 
     def __getitem__(self, key: str) -> Any:
-        if self._values[key] is None:
-            self._values[key] = self._read(key)
-        return self._values[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._values
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
+        if self.data[key] is None:
+            self.data[key] = self._read(key)
+        return self.data[key]
 
 
 class Archive:
@@ -176,6 +165,14 @@ class Archive:
     def episodes(self, cell: Work) -> Episodes | None:
         name = _group_of(cell)
         return Episodes.from_arrays(self._get(name)) if name in self.results else None
+
+    def episodes_like(self, work: Work) -> Episodes | None:
+        """Those with the key of another plan's work, whatever their names here."""
+        return self.episodes(self._work_by_key[work.key]) if work.key in self._work_by_key else None
+
+    @cached_property
+    def _work_by_key(self) -> dict[str, Work]:
+        return {work.key: work for work in distinct(self.plan.all_work)}
 
     def search(self, cell: Cell) -> SearchRecord | None:
         if (name := f"searches/{cell.search_key}") not in self.results:

@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import binding
 
 from brlbench.contract.trained import Training
-from brlbench.engine.outcomes import Outcomes
+from brlbench.engine.outcomes import Outcomes, join, take
 from brlbench.storage.hdf5 import TRAINED, checksum, strings
 from brlbench.tuning.tally import Tally
 
@@ -28,6 +28,14 @@ class Episodes:
 
     def __len__(self) -> int:
         return len(self.outcomes["episode"])
+
+    @classmethod
+    def joined(cls, parts: list["Episodes"]) -> "Episodes":
+        machines = without_repeats([machine for part in parts for machine in part.machines])
+        return cls(join(part.outcomes for part in parts), machines)
+
+    def part(self, rows: slice) -> "Episodes":
+        return Episodes(take(self.outcomes, rows), self.machines)
 
     def runs(self) -> list[range]:
         """The stretches of consecutive episodes."""
@@ -75,16 +83,12 @@ class SearchRecord:
 def training_to_arrays(training: Training) -> dict[str, Any]:
     arrays = {_stored_name(name): array for name, array in training.arrays.items()}
     about = {"names": list(training.arrays), "core_seconds": training.seconds}
-    return arrays | {"about": json.dumps(about), "checksum": checksum_of(training)}
+    return arrays | {"about": json.dumps(about), "checksum": checksum(arrays)}
 
 
 def training_from_arrays(arrays: dict[str, Any]) -> Training:
     about = json.loads(arrays["about"])
     return Training({name: arrays[_stored_name(name)] for name in about["names"]}, about["core_seconds"])
-
-
-def checksum_of(training: Training) -> str:
-    return checksum({_stored_name(name): array for name, array in training.arrays.items()})
 
 
 def _stored_name(name: str) -> str:

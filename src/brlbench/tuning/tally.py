@@ -22,7 +22,7 @@ class Tally:
     total: Array  # of its gains, which a race adjusts at the end of each round
     rounds: Array  # of halving that it has survived
     seconds: Array  # of core time
-    squares: Array  # the sum of its squared gains; NaN from the first release
+    squares: Array  # the sum of its squared gains; NaN in archives of format 1
     kept: dict[int, Array] = field(default_factory=dict)  # by a race: [pull, the gain and then its controls]
     stake: Stake = NO_STAKE  # for its intervals alone: the search does not go by it
 
@@ -74,7 +74,7 @@ class Tally:
     def lead(self, first: int, second: int) -> Estimate:
         """Of one candidate over another: paired, on the MDPs that both met, if their pulls were kept."""
         if not self.kept:
-            lead = self.total[first] / max(self.pulls[first], 1) - self.total[second] / max(self.pulls[second], 1)
+            lead = self.means[first] - self.means[second]
             return Estimate(float(lead), float(np.hypot(self.half_width(first), self.half_width(second))))
         shared = int(self.pulls[[first, second]].min())
         test = paired_test(self.adjusted(first, shared), self.adjusted(second, shared))
