@@ -147,7 +147,8 @@ def test_brackets_of_independent_programs(name, keys, floor, ceiling, told):
 
 @ci
 def test_the_grid_of_varibad_is_solved_and_played():
-    assert optimal_score(grid := brlbench.distribution("varibad_grid"), grid.protocol) == pytest.approx(37.2142857)
+    grid = brlbench.distribution("varibad_grid")
+    assert optimal_score(grid, grid.protocol) == pytest.approx(37.2142857)
     played = brlbench.evaluate(agents.Optimal(), test=grid, episodes=4000)
     assert played.adjusted_mean == pytest.approx(37.2142857, abs=2 * played.adjusted_half_width)
 

@@ -6,7 +6,7 @@ their own. The floor is the exact value of the best such policy that a beam sear
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class _Known:
         self.mixture, self.protocol, self.table = mixture, protocol, mixture.weighted.table
         self.start, self.barred = int(mixture.start), np.where(mixture.allowed, 0, -np.inf)
 
-    def variants(self, states: Array | int, actions: Array | int, hypotheses: Array) -> Array:
+    def variants(self, states: Any, actions: Any, hypotheses: Array) -> Array:
         """Each has one outcome, of the same number."""
         pairs = np.asarray(states) * self.table.actions + actions
         return self.table.first_variant[pairs] + self.table.variant[pairs, hypotheses]
