@@ -7,6 +7,7 @@ from brlbench.agents.bolt import BOLT
 from brlbench.agents.formula.agent import OPPS, Formula
 from brlbench.agents.greedy import BEB, Bonus, EGreedy, Softmax
 from brlbench.agents.help import with_parameters
+from brlbench.agents.hidden import BeamSearch
 from brlbench.agents.learned_value import LearnedValue
 from brlbench.agents.optimal import Optimal
 from brlbench.agents.q_learning import QLearning
@@ -18,6 +19,7 @@ from brlbench.contract.agent import Agent
 
 BY_TYPE: dict[str, type[Agent]] = {  # as studies name them
     "bamcp": BAMCP,
+    "beam_search": BeamSearch,
     "beb": BEB,
     "bfs3": BFS3,
     "bolt": BOLT,

@@ -10,12 +10,15 @@ from brlbench.engine.outcomes import Outcomes, join
 from brlbench.engine.pool import Pool, batches
 from brlbench.engine.setting import Setting
 from brlbench.fields import Model
+from brlbench.hidden.walks import BEAM, best_walks, ceiling_of, objection_to_walks
 from brlbench.learned.lookahead import lookahead_seconds
 from brlbench.optimum.relaxation import SLIGHT_WEIGHT, best_paths
+from brlbench.problems.mixture import Mixture, known_values
 from brlbench.problems.problem import MDPs
 from brlbench.solvers.known import values_with_resets
 
 _PATHS_A_BATCH = 4096
+_MIXTURE_SECONDS = 20
 
 
 class Ceiling(Model):
@@ -41,7 +44,7 @@ class KnownMDP(Ceiling):
     """No agent does better than one that is told the MDP."""
 
     def of(self, setting: Setting, mdps: MDPs, episodes: range) -> Outcomes:
-        values = values_with_resets(mdps.transitions, mdps.rewards, mdps.start, setting.protocol)
+        values = values_with_resets(mdps, setting.protocol)
         return {"ceiling": np.resize((values * mdps.start).sum(axis=1), len(episodes))}
 
     def needs(self, setting: Setting) -> tuple[float, float]:
@@ -57,7 +60,26 @@ class Exact(Ceiling):
 
     def needs(self, setting: Setting) -> tuple[float, float]:
         demands = Optimal().demands(test := belief_of_test(setting), setting.protocol)
+        if test.is_mixture:
+            return _MIXTURE_SECONDS, demands.bytes
         return 2 * belief_count(test, setting.protocol) * demands.seconds_per_step, demands.bytes
+
+
+class Walks(Ceiling):
+    """A mixture's ceiling and, if it has no chance in it, its floor. Both are values, not estimates."""
+
+    def of(self, setting: Setting, mdps: MDPs, episodes: range) -> Outcomes:
+        test, protocol = setting.test, setting.protocol
+        assert isinstance(test, Mixture)
+        if objection_to_walks(test, protocol):
+            return {"ceiling": np.array([(known_values(test, protocol) * test.weights).sum()])}
+        return {
+            "ceiling": np.array([ceiling_of(test, protocol)]),
+            "floor": np.array([best_walks(test, protocol, BEAM).score]),
+        }
+
+    def needs(self, setting: Setting) -> tuple[float, float]:
+        return 3 * _MIXTURE_SECONDS, 1e9
 
 
 class Relaxation(Ceiling):
@@ -85,4 +107,9 @@ class Relaxation(Ceiling):
         return paths * (3e-6 + 1.5 * lookahead_seconds(test)), max(self.beam, _PATHS_A_BATCH) * bytes_a_path
 
 
-CEILINGS: dict[str, type[Ceiling]] = {"known_mdp": KnownMDP, "exact": Exact, "relaxation": Relaxation}  # by cell type
+CEILINGS: dict[str, type[Ceiling]] = {
+    "known_mdp": KnownMDP,
+    "exact": Exact,
+    "walks": Walks,
+    "relaxation": Relaxation,
+}  # by cell type

@@ -48,12 +48,12 @@ def estimate_prices(plan: Plan, loader: Loader) -> dict[str, Price]:
 
 def mdp_seconds(test: Problem) -> float:
     """To draw and solve one."""
-    return 1e-5 + 5e-8 * test.states**2 * test.actions
+    return 1e-5 + 5e-8 * test.mdp_bytes / 8
 
 
 def _prices(cell: Work, setting: Setting, loader: Loader) -> Iterator[tuple[str, Price]]:
     yield cell.pool.key, Price(mdp_seconds(setting.test) * block_size(setting.test))
-    pool_bytes = (3 * block_size(setting.test) + 10) * setting.test.rewards.nbytes
+    pool_bytes = 3 * block_size(setting.test) * setting.test.mdp_bytes + 10 * setting.test.rewards.nbytes
     if isinstance(cell, CeilingWork):
         seconds, own_bytes = cell.ceiling.needs(setting)
         yield cell.key, Price(_TYPICAL_SLOWDOWN * seconds, own_bytes + pool_bytes)

@@ -14,7 +14,7 @@ from brlbench.problems.problem import Problem
 from brlbench.problems.terminal import one_life_warning
 from brlbench.protocol import Protocol
 from brlbench.study.agent_types import BUILT_IN, AgentType
-from brlbench.study.cells import CeilingWork, Cell, Work, digest
+from brlbench.study.cells import EXACT_JUDGE, CeilingWork, Cell, Work, digest
 from brlbench.study.loading import Loader
 from brlbench.study.samplers import NamedFamily
 
@@ -76,7 +76,7 @@ class Plan:
     def judged_setting(self, cell: Work, training_of: Callable[[Cell], Training | None]) -> Setting:
         """With the learned value of the cell's judge, if it has one."""
         judge = self.judge_of(cell)
-        return replace(self.setting(cell), value=training_of(judge) if judge else None)
+        return replace(self.setting(cell), value=training_of(judge) if judge else None, exact=cell.judge == EXACT_JUDGE)
 
     def judge_of(self, cell: Work) -> Cell | None:
         return next(

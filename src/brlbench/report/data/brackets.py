@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import isclose
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,12 @@ from brlbench.optimum.ceilings import Relaxation
 from brlbench.report.data.seeds import Seeds
 from brlbench.report.text import estimate
 from brlbench.stats.intervals import Estimate, Sample
+from brlbench.stats.shares import share_of
 from brlbench.storage.archive import Archive
 from brlbench.study.cells import CeilingWork, Cell, Work, by_kind
 
 FLOOR, EXACT, PROVEN, ESTIMATE = KINDS = "floor", "exact", "proven", "estimate"
-GAP_COLUMNS = ["gap", "gap_half_width", "gap_kind"]
+GAP_COLUMNS = ["gap", "gap_half_width", "gap_kind", "share", "share_half_width"]
 _ROUNDING = 1e-9
 
 
@@ -65,6 +67,11 @@ class Bracket:
             return np.nan, np.nan, ""
         return ceiling.value - score.mean, float(np.hypot(ceiling.half_width, score.half_width)), ceiling.kind
 
+    def share(self, score: Estimate) -> Estimate:
+        """Of the way from random play to the exact optimum, or else to the floor."""
+        top = self.limits.get(EXACT) or self.limits.get(FLOOR)
+        return share_of(score, self.random, Estimate(top.value, top.half_width)) if top else Estimate()
+
 
 NO_BRACKET = Bracket({}, Estimate(), {})
 Brackets = dict[tuple[str, str], Bracket]  # by experiment and test
@@ -89,10 +96,14 @@ def _bracket(archive: Archive, work: list[Work]) -> Bracket:
         if isinstance(relaxation := each.ceiling, Relaxation):
             limit, by_beam = _relaxed(relaxation, stored.outcomes, _known(archive, ceilings, len(stored)))
             found.append(limit)
+        elif each.type == "walks":
+            found += _walked(stored.outcomes)
         else:
             found += _solved(each, stored.outcomes["ceiling"], archive.plan.stakes(each))
     loosest_first = sorted(found, key=lambda limit: -limit.top)
     tightest = {limit.kind: limit for limit in loosest_first}
+    if floors := [limit for limit in found if limit.kind == FLOOR]:
+        tightest[FLOOR] = max(floors, key=lambda limit: (not limit.half_width, limit.value - limit.half_width))
     return Bracket({kind: tightest[kind] for kind in KINDS if kind in tightest}, random, by_beam)
 
 
@@ -132,6 +143,22 @@ def _solved(cell: CeilingWork, values: np.ndarray, stakes: Stakes) -> list[Limit
         ]
     mean = Sample(values, stake=stake_in(stakes, "optimal_value")).estimate()
     return [Limit(PROVEN, *mean, f"the optimal value with the MDP known, on {len(values):,} MDPs")]
+
+
+def _walked(outcomes: Outcomes) -> list[Limit]:
+    ceiling = float(outcomes["ceiling"][0])
+    if "floor" not in outcomes:
+        return [Limit(PROVEN, ceiling, 0.0, "the optimal value with the MDP known, over all hypotheses")]
+    floor = float(outcomes["floor"][0])
+    limits = [
+        Limit(FLOOR, floor, 0.0, "the value of beam_search, over all hypotheses"),
+        Limit(PROVEN, ceiling, 0.0, "the value of a walker that can jump, and is told all at its first surprise"),
+    ]
+    return (
+        [*limits, Limit(EXACT, floor, 0.0, "the floor meets the ceiling")]
+        if isclose(floor, ceiling, rel_tol=_ROUNDING)
+        else limits
+    )
 
 
 def _relaxed(relaxation: Relaxation, outcomes: Outcomes, known: Sample) -> tuple[Limit, dict[int, Estimate]]:

@@ -31,7 +31,7 @@ class Replay:
     transitions, rewards : ndarray
         The true MDP: its probabilities and its mean rewards.
     steps : DataFrame
-        step, state, action, next_state and reward; with `optimum`, also loss and best_action, by the learned value.
+        step, state, action, next_state and reward; with `optimum`, also loss and best_action, as judged.
         After a reset, the state is not the last next_state.
     discounted_return : float
     """
@@ -86,8 +86,8 @@ def _play(agent: Agent, setting: Setting, episode: int) -> Replay:
     env, row = run.env, episodes.index(episode)
     moves = {"state": env.states[row], "action": env.actions[row], "next_state": env.successors[row]}
     steps = pd.DataFrame({"step": range(setting.protocol.horizon), **moves}, dtype=int).assign(reward=env.rewards[row])
-    if setting.value:
+    if setting.value or setting.exact:
         judged = verdicts(setting, env, setting.protocol.horizon)
         steps = steps.assign(loss=judged.loss[row], best_action=judged.best_action[row].astype(int))
-    mdp, gain = mdps.part(slice(row, row + 1)), discounted_total(env.rewards, setting.protocol.discount)[row]
+    mdp, gain = mdps.part(slice(row, row + 1)).dense(), discounted_total(env.rewards, setting.protocol.discount)[row]
     return Replay(mdp.transitions[0], steps, float(gain), mdp.rewards[0])

@@ -38,7 +38,8 @@ def summarise(archive: Archive, brackets: Brackets) -> Summarised:
             rows.append(row := _row(seeds))
             machines += seeds.machines
             bracket = brackets[row["experiment"], row["test"]] if seeds.cells[0].scoring.has_optimum else NO_BRACKET
-            row |= zip(GAP_COLUMNS, bracket.gap(Estimate(row[SCORE.mean], row[SCORE.half_width])), strict=True)
+            score = Estimate(row[SCORE.mean], row[SCORE.half_width])
+            row |= zip(GAP_COLUMNS, (*bracket.gap(score), *bracket.share(score)), strict=True)
             if seeds.samples:
                 played[seeds.cells[0].agent] = seeds.episodes, seeds.samples[MEASURES[measure].sample]
         pairs.append(compare(played).assign(**dict(zip(GROUP, names, strict=True)), measure=measure))
