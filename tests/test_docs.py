@@ -22,7 +22,7 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 import brlbench
-from brlbench import cli, shipped
+from brlbench import agents, cli, evaluate, shipped
 from brlbench.study.published import SHIPPED, read_figures
 
 README = ROOT / "README.md"
@@ -186,6 +186,17 @@ def test_the_forty_scores_and_their_agreement_are_those_of_the_data():
     assert f"The farthest is at {apart.max():.1f}, and {sum(apart <= 1)} lie within one" in results
     pair = "{0.adjusted_mean:.2f} ± {0.adjusted_half_width:.2f} | {0.score:.2f} ± {0.half_width:.2f}"
     assert [row for row in map(pair.format, both.itertuples()) if row not in results] == []
+
+
+@pytest.mark.parametrize("test", ["GC", "U"])
+@pytest.mark.parametrize("name", ["opps(max_length=3)", "bamcp(simulations=1)"])
+def test_the_data_of_those_scores_are_what_the_product_gives(test, name):
+    data = pd.read_csv(ROOT / "docs/castronovo2014.csv").set_index(["test", "prior", "agent"])
+    row = data.loc[test, test, name]
+    agent = agents.BAMCP(simulations=1) if pd.isna(row.formula) else agents.Formula(formula=row.formula)
+    score = evaluate(agent, test=test, episodes=row.episodes)
+    assert (score.mean, score.adjusted_mean) == pytest.approx((row["mean"], row.adjusted_mean), abs=1e-4)
+    assert score.adjusted_half_width == pytest.approx(row.adjusted_half_width, abs=1e-4)
 
 
 def test_generated_files_are_current():

@@ -14,6 +14,7 @@ from brlbench.contract.hooks import check_suitable, with_defaults
 from brlbench.contract.trained import TrainedAgent, with_training
 from brlbench.engine import outcomes
 from brlbench.engine.fresh_starts import Watch, train_alone
+from brlbench.engine.measures import MEASURES, PLAIN_SCORE
 from brlbench.engine.pool import draw_block
 from brlbench.engine.procedure import Procedure, Tuning
 from brlbench.engine.samples import samples_over_seeds
@@ -109,24 +110,17 @@ def evaluate(
         pool = cache(draw_block) if test.is_one_mdp else draw_block
         measured = [outcomes.measure(ready, setting, range(keys.episodes), pool, watch=Watch()) for ready in agents]
     samples = samples_over_seeds(measured, stakes_of(setting))
-    plain, adjusted, total, regret = (
-        samples[name].estimate() if name in samples else Estimate()
-        for name in ("discounted_return", "adjusted_return", "total_reward", "regret")
-    )
+    figures: dict[str, float] = {}
+    for each in [PLAIN_SCORE, *MEASURES.values()]:
+        found = samples[each.sample].estimate() if each.sample in samples else Estimate()
+        figures |= {each.mean: found.mean, each.half_width: found.half_width}
     return Score(
         agent=agents[0],
-        mean=plain.mean,
-        half_width=plain.half_width,
-        adjusted_mean=adjusted.mean,
-        adjusted_half_width=adjusted.half_width,
         offline_seconds=fmean(offline_seconds) + fmean(map(outcomes.setup_seconds, measured)),
         online_seconds=fmean(seed["seconds"].mean() for seed in measured),
         returns=samples["discounted_return"].values,
         adjusted_returns=samples["adjusted_return"].values,
-        total_reward=total.mean,
-        total_reward_half_width=total.half_width,
-        regret=regret.mean,
-        regret_half_width=regret.half_width,
+        **figures,
     )
 
 

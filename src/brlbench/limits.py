@@ -24,9 +24,7 @@ SIMULATIONS = 10_000_000
 DEPTH = 10_000
 HYPOTHESES = 50_000
 HYPOTHESIS_PAIRS = 20_000_000  # hypotheses × states × actions
-MIXTURE_BELIEF_SIZE = (
-    12_000_000  # beliefs that `optimal` meets in a mixture × hypotheses, or × states if those are more
-)
+MIXTURE_BELIEF_SIZE = 12_000_000  # beliefs that `optimal` meets × the more of a mixture's hypotheses and states
 MIXTURE_STEPS = 20_000_000  # from one of those beliefs and states to another
 MIXTURE_VALUES = 150_000_000  # of those beliefs and states, over all steps
 BELIEFS = 20_000_000  # that `optimal` could meet

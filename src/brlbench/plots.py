@@ -31,7 +31,7 @@ def scores(
     results : Results
     ax : matplotlib.axes.Axes
     measure : str, optional
-        "score", "total_reward" or "regret"; by default, the study's.
+        As a study's `measure`; by default, its own.
     experiment, test : str, optional
         Needed only where there is a choice.
 
@@ -63,7 +63,7 @@ def pareto(
     ax : matplotlib.axes.Axes
     phase : {"online", "offline"}
     measure : str, optional
-        "score", "total_reward" or "regret"; by default, the study's.
+        As a study's `measure`; by default, its own.
     experiment, test, prior : str, optional
         Needed only where there is a choice. `prior` defaults to the test distribution.
 
@@ -94,7 +94,7 @@ def budget_map(
     results : Results
     ax : matplotlib.axes.Axes
     measure : str, optional
-        "score", "total_reward" or "regret"; by default, the study's.
+        As a study's `measure`; by default, its own.
     experiment, test, prior : str, optional
         Needed only where there is a choice. `prior` defaults to the test distribution.
 
@@ -120,7 +120,7 @@ def prior_cost(
     agent : str
         Its name in the summary.
     measure : str, optional
-        "score", "total_reward" or "regret"; by default, the study's.
+        As a study's `measure`; by default, its own.
     experiment : str, optional
         Needed only where there is a choice.
 

@@ -1,4 +1,4 @@
-"""What agents are ranked, tested, tuned and drawn by. To add a measure, define it here and list it in `MEASURES`."""
+"""What agents are ranked, tested, tuned and drawn by."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from brlbench.engine.loop import Play
 class Measure(NamedTuple):
     sample: str  # its name in an archive's cells and in `Results.episodes`
     label: str
-    per_step: Callable[[Play], Array]  # [episode, step]: an episode's value is their sum
+    per_step: Callable[[Play], Array]  # [episode, step], in units of reward; it must not change the play
     is_discounted: bool = False
     about: str = ""  # for the note under a table
     leads: str = ""  # what is said of the best agent

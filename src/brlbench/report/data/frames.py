@@ -58,7 +58,7 @@ class Frames:
 
     @cached_property
     def losses(self) -> pd.DataFrame:
-        """With `optimum`: what each cell loses against the learned value, up to some steps and in each state."""
+        """With `optimum`: what each cell loses against the exact or the learned value, by step and by state."""
         return self._series(Seeds.losses, "by", "at")
 
     @property

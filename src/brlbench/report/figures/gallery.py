@@ -22,7 +22,7 @@ from brlbench.report.figures.scores import MOST_AGENTS, PriorCostMaps, agents_sh
 from brlbench.report.figures.style import SMALL, label, looks_of
 from brlbench.report.figures.times import MOST_NAMED, draw_budget_map, draw_front
 from brlbench.report.figures.tuning import draw_tuning, tuned_parameters
-from brlbench.study.cells import Cell
+from brlbench.study.cells import EXACT_JUDGE, Cell
 from brlbench.study.costs import searches
 
 MOST_OF_A_KIND = 16
@@ -62,9 +62,9 @@ def write_figures(frames: Frames, groups: list[Group], folder: Path) -> list[Gal
         ),
         _gallery(
             "Where agents lose",
-            "A decision's loss is how much less its action is worth than the best one, discounted to the start. It is "
-            "measured against the learned value, not the true optimum, so an agent that follows that value shows "
-            "none, and losses need not add up to the gap. Bands and bars are 95% intervals.",
+            "A decision's loss is how much less its action is worth than the best one, discounted to the start. "
+            "Losses against the optimum add up to the gap. Those against a learned value need not, and an agent that "
+            "follows that value shows none. Bands and bars are 95% intervals.",
             painter.losses,
             [group for group in main if group.first.judge],
         ),
@@ -141,7 +141,8 @@ class _Painter:
     def losses(self, group: Group) -> Picture:
         several_states = self._frames.plan.distributions[group.first.pool.test_digest].states > 1
         panels = [optimum.draw_loss_by_step, *[optimum.draw_loss_by_state] * several_states]
-        remark = f": loss against the learned value{_of(optimum.MOST_AGENTS, len(group.finished))}"
+        judge = "optimum" if group.first.judge == EXACT_JUDGE else "learned value"
+        remark = f": loss against the {judge}{_of(optimum.MOST_AGENTS, len(group.finished))}"
         return self._panels("loss", group, panels, 3.1, remark)
 
     def curves(self, group: Group) -> Picture:
