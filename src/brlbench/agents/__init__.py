@@ -2,12 +2,15 @@
 
 from brlbench.agents.bamcp.agent import BAMCP
 from brlbench.agents.bandits import UCB1, Gittins
+from brlbench.agents.bayes_ucb import BayesUCB
 from brlbench.agents.bfs3 import BFS3
 from brlbench.agents.bolt import BOLT
+from brlbench.agents.empirical import RLSVI, RMax
 from brlbench.agents.formula.agent import OPPS, Formula
 from brlbench.agents.greedy import BEB, Bonus, EGreedy, Softmax
 from brlbench.agents.help import with_parameters
 from brlbench.agents.hidden import BeamSearch
+from brlbench.agents.ids import IDS
 from brlbench.agents.learned_value import LearnedValue
 from brlbench.agents.optimal import Optimal
 from brlbench.agents.q_learning import QLearning
@@ -19,6 +22,7 @@ from brlbench.contract.agent import Agent
 
 BY_TYPE: dict[str, type[Agent]] = {  # as studies name them
     "bamcp": BAMCP,
+    "bayes_ucb": BayesUCB,
     "beam_search": BeamSearch,
     "beb": BEB,
     "bfs3": BFS3,
@@ -28,6 +32,7 @@ BY_TYPE: dict[str, type[Agent]] = {  # as studies name them
     "egreedy": EGreedy,
     "formula": Formula,
     "gittins": Gittins,
+    "ids": IDS,
     "learned_value": LearnedValue,
     "naive_bayes": NaiveBayes,
     "opps": OPPS,
@@ -36,6 +41,8 @@ BY_TYPE: dict[str, type[Agent]] = {  # as studies name them
     "psrl": PSRL,
     "q_learning": QLearning,
     "random": Random,
+    "rlsvi": RLSVI,
+    "rmax": RMax,
     "smart_sampler": SmartSampler,
     "smarter_sampler": SmarterSampler,
     "softmax": Softmax,
