@@ -19,6 +19,7 @@ _HOMES = {
     "load": "report.results",
     "run": "pipeline.from_python",
     "solve": "problems.solve",
+    "suite": "pipeline.suite",
 }
 __all__ = list(_HOMES)
 

@@ -6,6 +6,7 @@ import signal
 import sys
 import warnings
 from collections import defaultdict
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +28,7 @@ app = typer.Typer(
 INTERRUPTED = "Interrupted. Finished work is kept: the same command continues."
 Study = Annotated[str, typer.Argument(metavar="STUDY", help="A study's file, or a shipped study's name.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The output folder; results/STUDY by default.")]
+Cores = Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use; all by default.")]
 Profile = Annotated[str | None, typer.Option(help="slurm, or the folder of a Snakemake profile.")]
 SnakemakeArguments = Annotated[list[str] | None, typer.Argument(metavar="[-- SNAKEMAKE_ARGS]")]
 
@@ -41,16 +43,41 @@ def run(
     study: Study,
     snakemake_args: SnakemakeArguments = None,
     out: Out = None,
-    cores: Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use; all by default.")] = None,
+    cores: Cores = None,
     profile: Profile = None,
 ) -> None:
     """Run a study, or resume it, and print the result."""
+    _run(shipped.find_study(study), shipped.output_folder(study, out), cores, profile, snakemake_args or [])
+
+
+@app.command()
+def suite(
+    words: Annotated[list[str], typer.Argument(metavar="AGENT... [-- SNAKEMAKE_ARGS]")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The output folder; results/suite by default.")
+    ] = None,
+    episodes: Annotated[int | None, typer.Option(min=1, metavar="N", help="On each problem.")] = None,
+    cores: Cores = None,
+    profile: Profile = None,
+) -> None:
+    """Play the suite, or resume it, and print each agent's share. An AGENT is file.py:Class, or a built-in one."""
+    with for_good():
+        from brlbench.study.suite import suite_study
+
+    agents = list(takewhile(lambda word: not word.startswith("-"), words))
+    study = suite_study(agents, **({"episodes": episodes} if episodes else {}))
+    _run(study, shipped.output_folder("suite", out), cores, profile, words[len(agents) :])
+
+
+def _run(study: Path | dict, folder: Path, cores: int | None, profile: str | None, extra: list[str]) -> None:
     with for_good():
         from brlbench.pipeline.driver.command import run_workflow
+        from brlbench.pipeline.driver.run import Run
+        from brlbench.study.in_hand import study_from
 
-    folder = shipped.output_folder(study, out)
     try:
-        if run_workflow(shipped.find_study(study), folder, cores, profile, snakemake_args or []):
+        run = Run.of(study, folder) if isinstance(study, Path) else Run(*study_from(study), folder)
+        if run_workflow(run, cores, profile, extra):
             show(folder)
     except KeyboardInterrupt as interruption:
         print(INTERRUPTED, file=sys.stderr)
@@ -97,7 +124,7 @@ def plan(study: Study, out: Out = None) -> None:
         done += not left and not more
     added = defaultdict[tuple[str, str], set[str]](set)
     for work in run.plan.optimum_work:
-        added[work.experiment, work.test].update(filter(None, (work.key, work.judge)))
+        added[work.experiment, work.test].update((work.key, *work.trainings))
     for (experiment, test), keys in added.items():
         total = sum(seconds[key] for key in keys)
         table.add_row(experiment, test, "", "(optimum)", "", duration(total) if total else "done")

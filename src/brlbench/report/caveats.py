@@ -24,6 +24,7 @@ _OUTCOMES = {"yes": "in agreement", "no": "different", "unsure": "too imprecise 
 def caveats(frames: Frames) -> list[str]:
     return [
         *_unfinished(frames),
+        *(f"{reason}." for reason in frames.plan.reasons_for_refusals()),
         *_refuted_ceilings(frames),
         *(f"{warning[0].upper()}{warning[1:]}." for warning in frames.plan.cautions()),
         *_doubtful_searches(frames),

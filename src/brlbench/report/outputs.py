@@ -16,6 +16,7 @@ from brlbench.report.tables.formats import markdown, write_csv
 from brlbench.report.tables.latex import document, latex
 from brlbench.report.tables.optimum import optimum_tables
 from brlbench.report.tables.overview import overview_table
+from brlbench.report.tables.suite import headline, ranking_table, terminal_tables
 from brlbench.report.tables.terminal import print_prose, print_table
 
 _MOST_PRINTED = 6
@@ -40,6 +41,9 @@ def write_report(frames: Frames, folder: Path) -> None:
     if brackets := frames.brackets:
         write_csv(frames.optimum, folder / "optimum.csv")
     overview = {"overview": overview_table(main)} if len(main := main_groups(groups)) > 1 else {}
+    if suite := frames.standings:
+        write_csv(frames.suite, folder / "suite.csv")
+        overview["suite"] = ranking_table(suite)
     _write_tables(overview | optimum_tables(brackets) | named | seeds | searches, folder / "tables")
     (folder / "figures").mkdir()
     galleries = write_figures(frames, groups, folder / "figures")
@@ -49,20 +53,20 @@ def write_report(frames: Frames, folder: Path) -> None:
 
 def print_tables(frames: Frames, console: Console) -> None:
     """The main tables, then the finding, last so that it stays on the screen."""
-    groups = groups_of(frames)
+    groups, suite = groups_of(frames), frames.standings
     main = main_groups(groups)
-    tables = [score_table(group) for group in main[:_MOST_PRINTED]]
+    tables = terminal_tables(suite) if suite else [score_table(group) for group in main[:_MOST_PRINTED]]
     for table in tables:
         print_table(console, table)
     if optimum := optimum_tables(frames.brackets).get("optimum"):
         print_table(console, optimum)
     console.print()
-    if hidden := len(groups) - len(tables):
+    if not suite and (hidden := len(groups) - len(tables)):
         print_prose(console, f"… and {hidden} more like these, for other tests or priors, in the report.")
     for note in dict.fromkeys(note for table in filter(None, [*tables, optimum]) for note in table.notes):
         print_prose(console, note, "dim")
     console.print()
-    print_prose(console, conclusion(main), "bold")
+    print_prose(console, headline(suite) if suite else conclusion(main), "bold")
     for caveat in caveats(frames):
         print_prose(console, caveat)
 

@@ -10,10 +10,11 @@ from brlbench.report import finding
 from brlbench.report.caveats import caveats, unrepeatable_agents
 from brlbench.report.data.frames import Frames
 from brlbench.report.data.groups import Group, main_groups
-from brlbench.report.figures.gallery import OPENING, Gallery
+from brlbench.report.figures.gallery import OPENING, SUITE, Gallery
 from brlbench.report.tables.content import AGENT, CANDIDATE, CHOSEN, METHOD, TEST, TEXT_COLUMNS, TIMES, Table
 from brlbench.report.tables.optimum import optimum_tables
 from brlbench.report.tables.overview import overview_table
+from brlbench.report.tables.suite import headline, ranking_table
 from brlbench.report.text import with_code
 
 
@@ -25,13 +26,15 @@ def page(
     )
     environment.filters |= {"embedded": _embedded, "with_code": with_code, "results_first": _results_first}
     template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8"))
-    main = main_groups(list(tables))
+    main, suite = main_groups(list(tables)), frames.standings
     sections = {group: (finding.verdict(group), table) for group, table in tables.items()}
     return template.render(
         plan=frames.plan,
         archive=frames.archive.attributes,
         episodes=(frames.summary["episodes"] * frames.summary["repeats"]).sum(),
-        finding=finding.finding(main),
+        finding=headline(suite) if suite else finding.finding(main),
+        suite=suite and ranking_table(suite),
+        shares=[gallery for gallery in galleries if gallery.heading == SUITE],
         distances=finding.distances(main),
         optimum=list(optimum_tables(frames.brackets).values()),
         opening=[gallery for gallery in galleries if gallery.heading == OPENING],
@@ -42,7 +45,7 @@ def page(
         others=list(sections.values()),
         seeds=seeds,
         searches=searches,
-        galleries=[gallery for gallery in galleries if gallery.heading != OPENING],
+        galleries=[gallery for gallery in galleries if gallery.heading not in (OPENING, SUITE)],
         machines=frames.summarised.machines,
         text_columns=TEXT_COLUMNS,
         row_names={AGENT, TEST},

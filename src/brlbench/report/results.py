@@ -19,6 +19,7 @@ from brlbench.report.outputs import print_tables
 from brlbench.report.tables.content import AGENT, score_table
 from brlbench.report.tables.latex import latex
 from brlbench.report.tables.overview import overview_table
+from brlbench.report.tables.suite import headline, ranking_table
 from brlbench.storage.archive import NAME, Archive
 from brlbench.storage.hdf5 import replacing
 
@@ -50,7 +51,7 @@ class Results(Frames):
 
     Attributes
     ----------
-    summary, comparisons, seeds, optimum : DataFrame
+    summary, comparisons, seeds, optimum, suite : DataFrame
         As in the report's CSV files.
     episodes, curves, losses, table : DataFrame
         Each has its own help.
@@ -136,8 +137,10 @@ class Results(Frames):
 
     def _repr_html_(self) -> str:
         main = main_groups(groups_of(self))
-        table = overview_table(main) if len(main) > 1 else score_table(main[0])
+        table, finding = overview_table(main) if len(main) > 1 else score_table(main[0]), conclusion(main)
+        if suite := self.standings:
+            table, finding = ranking_table(suite), headline(suite)
         grid = pd.DataFrame(table.columns).to_html(index=False, border=0)
         notes = "<br>".join(map(escape, [table.about, *table.notes]))
         warned = "".join(f"<p>{escape(caveat)}</p>" for caveat in caveats(self))
-        return f"<p><b>{escape(conclusion(main))}</b></p>{warned}{grid}<p><small>{notes}</small></p>"
+        return f"<p><b>{escape(finding)}</b></p>{warned}{grid}<p><small>{notes}</small></p>"

@@ -27,7 +27,7 @@ from brlbench.storage.flat import flattened, unflattened
 from brlbench.storage.hdf5 import Damaged
 from brlbench.storage.records import Episodes, SearchRecord, training_from_arrays, training_to_arrays
 from brlbench.storage.workspace import Workspace
-from brlbench.study.cells import Cell, Work, by_kind, seeds_among
+from brlbench.study.cells import Cell, Refusal, Work, by_kind, seeds_among
 from brlbench.study.costs import distinct, pools, searches, trainings
 from brlbench.study.plan import Plan
 from brlbench.study.reads import Inputs
@@ -48,6 +48,7 @@ def write_archive(path: Path, plan: Plan, workspace: Workspace | None = None) ->
         stored = list(_write_results(file, plan, workspace)) if workspace else []
         study = {"name": plan.name, "text": plan.text, "cells": _as_json(plan.cells)}
         study |= {"yardsticks": _as_json(plan.optimum_work)} if plan.optimum_work else {}
+        study |= {"refusals": json.dumps(plan.refusals)} if plan.refusals else {}
         study |= {"inputs": json.dumps(inputs)} if workspace and (inputs := _inputs(plan, workspace)) else {}
         hdf5.put(file, "study", study | {"files": json.dumps(list(plan.files)), "results": json.dumps(stored)})
 
@@ -143,7 +144,8 @@ class Archive:
         )
         files = _OnDemand(json.loads(self._study["files"]), self._file)
         problems = _OnDemand(self._digests(), self._problem)
-        return Plan(self._study["name"], self._study["text"], files, problems, cells, *added)
+        refusals = [Refusal(*each) for each in json.loads(self._study.get("refusals", "[]"))]
+        return Plan(self._study["name"], self._study["text"], files, problems, cells, *added, refusals)
 
     @cached_property
     def inputs(self) -> dict[str, Inputs]:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from brlbench.engine.measures import REGRET, stored_measures
 from brlbench.engine.precision import FIRST_LOOK
@@ -79,6 +79,7 @@ class Scoring:
     budgets: dict[str, float | None] = field(default_factory=dict)
     published: list[str] | None = None  # shipped names and the plan's files; None for the default
     has_optimum: bool = False  # whether the baselines and ceilings of its experiment and test apply to it
+    suite: int | None = None  # the version whose stored figures give its share
 
 
 @dataclass(frozen=True)
@@ -209,6 +210,14 @@ class Cell(Work):
         others = [each.sample for each in stored_measures(scoring.measure, False)[2:] if each != REGRET]
         seldom = _used(regret=scoring.has_regret, judge=self.judge, measures=others)
         return f"{slug(self.spec.kind)}-{digest(self.search_key, self.pool.key, scoring.curves, **seldom)}"
+
+
+class Refusal(NamedTuple):
+    """In place of a cell of the suite."""
+
+    agent: str
+    test: str
+    reason: str
 
 
 def by_kind(work: Iterable[Work]) -> tuple[list[Cell], list[CeilingWork]]:

@@ -23,7 +23,7 @@ from brlbench.problems.distribution import Distribution, check_compatible, check
 from brlbench.problems.families import Family
 from brlbench.problems.problem import Problem
 from brlbench.study.agent_grid import NamedAgent, expand_agents
-from brlbench.study.cells import AgentSpec, Cell, OfflineStep, PoolSpec, Scoring, Work, by_kind, digest, slug
+from brlbench.study.cells import AgentSpec, Cell, OfflineStep, PoolSpec, Refusal, Scoring, Work, by_kind, digest, slug
 from brlbench.study.document import Document, Place
 from brlbench.study.model import SECTIONS, Experiment, Optimum
 from brlbench.study.optimum import optimum_work
@@ -32,6 +32,8 @@ from brlbench.study.problems import Problems
 from brlbench.study.published import add_published
 from brlbench.study.samplers import NamedFamily
 from brlbench.study.sources import Sources
+from brlbench.study.suite import seed_for, suite_experiments
+from brlbench.study.suite.learners import check_learner
 from brlbench.tuning.repeats import offline_seeds, recipe_of
 from brlbench.tuning.space import space_of
 
@@ -45,7 +47,11 @@ def read_study(path: Path) -> Plan:
 def expand_study(document: Document, sources: Sources) -> Plan:
     shared = with_keys(document.data, _KEYS)
     entries = as_list(shared.pop("experiments")) if "experiments" in shared else [{}]
+    if shared.get("suite") is not None:
+        with document.at("suite"):
+            entries = suite_experiments(with_keys(document.data, _KEYS))
     cells: list[Cell] = []
+    refusals: list[Refusal] = []
     added: dict[str, Work] = {}  # by `optimum`, by id
     distributions: dict[str, Problem] = {}
     problems: dict[Place, Problems] = {}  # experiments that share `distributions` read them once
@@ -56,19 +62,25 @@ def expand_study(document: Document, sources: Sources) -> Plan:
         with document.at("experiments", number):
             if not isinstance(overrides, dict):
                 raise Error("an experiment is a `name` and the keys that it changes")
-            experiment = _Expansion(shared, with_keys(overrides, _KEYS), number, document, sources, problems)
+            if "suite" in (overrides := with_keys(overrides, _KEYS)):
+                raise Error("`suite` is a key of a whole study, which then has no `experiments`")
+            experiment = _Expansion(shared, overrides, number, document, sources, problems)
             taken = {(cell.test, cell.prior) for cell in cells if cell.experiment == experiment.name}
             for cell, setting in experiment.cells(room=limits.CELLS - len(cells)):
                 if (cell.test, cell.prior) in taken:
                     raise Error(f"two experiments named '{experiment.name}' test {cell.test}; give each a `name`")
                 cells.append(cell)
                 distributions |= {cell.pool.test_digest: setting.test, cell.prior_digest: setting.prior}
+            refusals += experiment.refusals
             for work in experiment.added:
                 if _purpose(added.setdefault(work.id, work)) != _purpose(work):
                     raise Error(f"two experiments named '{work.experiment}' test {work.test}; give each a `name`")
     name = str(shared.get("name") or document.path.stem)
-    plan = Plan(name, sources.portable_text(document), sources.files, distributions, cells, *by_kind(added.values()))
-    for warning in plan.cautions():
+    text = sources.portable_text(document)
+    plan = Plan(name, text, sources.files, distributions, cells, *by_kind(added.values()), refusals)
+    if not cells:
+        raise Error("\n  ".join(["no problem of the suite can be played:", *plan.reasons_for_refusals()]))
+    for warning in [*plan.cautions(), *plan.reasons_for_refusals()]:
         warnings.warn(warning, stacklevel=2)
     return plan
 
@@ -92,7 +104,9 @@ class _Expansion:
             section = SECTIONS.get(place[-2]) if len(place) > 1 else None
             with document.at(*self._place(place[0])[:-1], known=section.model_fields if section else _KEYS):
                 raise
-        self.name, self.added = self._model.name or document.path.stem, list[Work]()
+        if self._model.suite:
+            self._model = self._model.model_copy(update={"seed": seed_for(self._model.tests[0], self._model.seed)})
+        self.name, self.added, self.refusals = self._model.name or document.path.stem, list[Work](), list[Refusal]()
         with document.at(*self._place("published")):
             self._published = self._model.published and [add_published(name, sources) for name in self._model.published]
 
@@ -112,8 +126,8 @@ class _Expansion:
             for listed in agents:
                 agent = listed._replace(agent=with_defaults(listed.agent, setting.prior, setting.protocol))
                 with self._document.at(*agent.place), agent.loaded.running():
-                    for candidate in space_of(agent.agent).candidates(self._effort(agent)["pulls"]):
-                        check_suitable(candidate, setting.prior, setting.protocol)
+                    if not self._can_play(agent, test, setting):
+                        continue
                 cell, recipe = self._cell(test, prior, setting, stakes, agent), recipe_of(agent.agent)
                 if self._model.optimum:
                     cell = self._with_optimum(cell, setting, self._model.optimum)
@@ -125,6 +139,20 @@ class _Expansion:
                     cell_id = f"{cell.id}-seed{repeat + 1}" if repeat else cell.id
                     offline = replace(cell.offline, seed=seed, repeat=repeat, repeats=len(seeds))
                     yield replace(cell, id=cell_id, offline=offline), setting
+
+    def _can_play(self, named: NamedAgent, test: str, setting: Setting) -> bool:
+        """The suite notes a refusal and goes on. Any other study ends with it."""
+        try:
+            for candidate in space_of(named.agent).candidates(self._effort(named)["pulls"]):
+                check_suitable(candidate, setting.prior, setting.protocol)
+            if self._model.suite:
+                check_learner(candidate, setting.prior, setting.protocol)
+        except Error as error:
+            if not self._model.suite:
+                raise
+            self.refusals.append(Refusal(named.name, test, str(error)))
+            return False
+        return True
 
     def _with_optimum(self, cell: Cell, setting: Setting, efforts: Optimum) -> Cell:
         """The first cell on each test brings its baselines and ceilings."""
@@ -213,6 +241,7 @@ class _Expansion:
                 precision=model.precision,
                 budgets=model.budgets.model_dump(),
                 published=self._published,
+                suite=model.suite,
             ),
         )
 

@@ -1,6 +1,6 @@
 """The keys of a study. The JSON Schema and the reference in the docs are generated from these models."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -75,6 +75,9 @@ class Experiment(Procedure):
     curves: Annotated[Curves | None, _on_or_off] = Field(None, description="record learning curves")
     optimum: Annotated[Optimum | None, _on_or_off] = Field(
         None, description="measure each agent's [distance from Bayes-optimal](optimum.md)"
+    )
+    suite: Literal[1] | None = Field(
+        None, description="play this version of [the suite](suite.md), in place of `tests`"
     )
     budgets: Budgets = Field(Budgets(), description="limits on time")
     published: Annotated[list[str], Listed] | None = Field(

@@ -14,7 +14,7 @@ from brlbench.problems.problem import Problem
 from brlbench.problems.terminal import one_life_warning
 from brlbench.protocol import Protocol
 from brlbench.study.agent_types import BUILT_IN, AgentType
-from brlbench.study.cells import EXACT_JUDGE, CeilingWork, Cell, Work, digest
+from brlbench.study.cells import EXACT_JUDGE, CeilingWork, Cell, Refusal, Work, digest
 from brlbench.study.loading import Loader
 from brlbench.study.samplers import NamedFamily
 
@@ -28,6 +28,7 @@ class Plan:
     cells: list[Cell]
     baselines: list[Cell] = field(default_factory=list)  # these two are added by `optimum`
     ceilings: list[CeilingWork] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
 
     @property
     def played(self) -> list[Cell]:
@@ -119,3 +120,10 @@ class Plan:
         cells = {cell.pool.key: cell for cell in self.cells}.values()
         found = ((cell.test, one_life_warning(self.setting(cell).test, cell.protocol.reset_every)) for cell in cells)
         return list(dict.fromkeys(f"on {test}, {caution}" for test, caution in found if caution))
+
+    def reasons_for_refusals(self) -> list[str]:
+        """One for each agent and reason, with its tests."""
+        tests: dict[tuple[str, str], list[str]] = {}
+        for agent, test, reason in self.refusals:
+            tests.setdefault((agent, reason), []).append(test)
+        return [f"{agent} cannot play {', '.join(theirs)}: {reason}" for (agent, reason), theirs in tests.items()]

@@ -31,9 +31,8 @@ def snakemake_arguments(profile: str | None) -> list[str]:
     return list(map(str, arguments))
 
 
-def run_workflow(study: Path, out: Path, cores: int | None, profile: str | None, extra: list[str]) -> bool:
+def run_workflow(run: Run, cores: int | None, profile: str | None, extra: list[str]) -> bool:
     """Tells whether there are results to show: a dry run has none. An interrupt carries its signal's number."""
-    run = Run.of(study, out)
     arguments = [*snakemake_arguments(profile), "--directory", str(run.workspace.folder)]
     arguments += ["--cores", str(cores), *extra] if cores else extra
     with ExitStack() as stack:

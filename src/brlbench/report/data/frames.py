@@ -11,6 +11,7 @@ from brlbench.engine.samples import samples_of
 from brlbench.errors import Error, suggestion
 from brlbench.report.data.brackets import Brackets, Limit, brackets_of
 from brlbench.report.data.seeds import Seeds
+from brlbench.report.data.suite import Suite, suite_frame, suite_of
 from brlbench.report.data.summary import NAMES, Summarised, each_seed, names_of, stack, summarise
 from brlbench.storage.archive import Archive
 from brlbench.study.cells import Cell
@@ -67,6 +68,11 @@ class Frames:
         rows = [(*names, *limit) for names, bracket in self.brackets.items() for limit in bracket.limits.values()]
         return pd.DataFrame(rows, columns=["experiment", "test", *Limit._fields])
 
+    @property
+    def suite(self) -> pd.DataFrame:
+        """With `suite`: a row for each agent and problem, and one for its mean share, as in suite.csv."""
+        return suite_frame(self.standings.own if self.standings else [])
+
     def candidates(self, cell: str) -> pd.DataFrame:
         """List the candidates of a cell's offline search, best first.
 
@@ -106,6 +112,11 @@ class Frames:
     def brackets(self) -> Brackets:
         """What the report makes `optimum` from. Not public."""
         return brackets_of(self.archive)
+
+    @cached_property
+    def standings(self) -> Suite | None:
+        """What the report makes `suite` from. Not public."""
+        return suite_of(self.plan, self.summary)
 
     @cached_property
     def summarised(self) -> Summarised:

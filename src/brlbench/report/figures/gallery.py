@@ -16,17 +16,19 @@ from matplotlib.lines import Line2D
 from brlbench.engine.measures import REGRET
 from brlbench.report.data.frames import Frames
 from brlbench.report.data.groups import FileNames, Group, main_groups, scope_of, setting_of, split
+from brlbench.report.data.suite import Suite
 from brlbench.report.figures import optimum
 from brlbench.report.figures.curves import PANELS, REGRET_PANEL, curves_of, draw_curves
 from brlbench.report.figures.scores import MOST_AGENTS, PriorCostMaps, agents_shown, draw_scores
 from brlbench.report.figures.style import SMALL, label, looks_of
+from brlbench.report.figures.suite import draw_suite
 from brlbench.report.figures.times import MOST_NAMED, draw_budget_map, draw_front
 from brlbench.report.figures.tuning import draw_tuning, tuned_parameters
 from brlbench.study.cells import Cell
 from brlbench.study.costs import searches
 
 MOST_OF_A_KIND = 16
-OPENING = "Distance from Bayes-optimal"
+OPENING, SUITE = "Distance from Bayes-optimal", "The suite"
 _MOST_HEAT_MAPS, _MOST_SCALES = 12, 8  # in one figure
 _WIDTH, _PAD, _DPI = 8, 0.07, 150  # inches, inches, dots an inch
 
@@ -53,6 +55,12 @@ def write_figures(frames: Frames, groups: list[Group], folder: Path) -> list[Gal
     experiments = split(groups, lambda group: group.first.experiment)
     bracketed = [group for group in main if group.gap_kind]
     galleries = [
+        _gallery(
+            SUITE,
+            "This study's agents are orange, and the stored baselines blue. Lines are 95% intervals.",
+            painter.suite,
+            [frames.standings] if frames.standings else [],
+        ),
         _gallery(
             OPENING,
             "Scores from random play up to the tightest ceiling, with 95% intervals. A gap is that ceiling less the "
@@ -128,6 +136,11 @@ class _Painter:
     def __init__(self, frames: Frames, folder: Path) -> None:
         self._frames, self._folder = frames, folder
         self._looks, self._names = looks_of(frames.summary), FileNames()
+
+    def suite(self, suite: Suite) -> Picture:
+        figure = _figure(1.4 + 0.3 * len(suite.ranked))
+        draw_suite(figure, suite)
+        return self._save(figure, f"The suite, version {suite.version}", [], "suite")
 
     def scales(self, groups: list[Group]) -> Picture:
         heights = [0.35 + 0.17 * len(optimum.best_rows(group)) for group in groups]
