@@ -14,6 +14,7 @@ from brlbench.beliefs.rewards import Bernoulli
 from brlbench.errors import Error
 from brlbench.problems import tables
 from brlbench.problems.layout import in_our_order
+from brlbench.problems.posterior import Posterior
 from brlbench.problems.problem import MDPs, Problem, generator, one_key
 
 
@@ -93,6 +94,23 @@ class Distribution(Problem):
         if not self.allowed.all():
             self.rewards = np.where(~self.allowed[:, :, None] & (self.counts > 0), -np.inf, self.rewards)
             self.rewards.flags.writeable = False
+
+    def belief(self) -> Posterior:
+        """A posterior that starts at this prior, whatever its kind.
+
+        Returns
+        -------
+        An object with `update(state, action, next_state, reward)`, and with `mean()` and `sample(rng)`, which each
+        give transitions and rewards, indexed [state, action, next state].
+
+        Examples
+        --------
+        >>> belief = brlbench.distribution("bandit2").belief()
+        >>> for reward in (1, 1): belief.update(0, 1, 0, reward)
+        >>> belief.mean()[1].ravel()
+        array([0.5 , 0.75])
+        """
+        return Posterior(self, self.assumptions.belief())
 
     def sample(self, rng: np.random.Generator) -> Array:
         """The transition probabilities of one MDP. If a subclass overrides this, its MDPs are drawn that way."""

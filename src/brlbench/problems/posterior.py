@@ -1,0 +1,121 @@
+"""The compiled belief of any prior, for agents that are written in plain Python."""
+
+import copy
+from math import isfinite
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from brlbench.arrays import Array
+from brlbench.beliefs import mixture
+from brlbench.beliefs.belief import (
+    Belief,
+    catch_up,
+    count,
+    draw_reward,
+    draw_row,
+    forget,
+    model_key,
+    rewards_are_learnt,
+)
+from brlbench.beliefs.hypotheses import outcomes, variant_of
+from brlbench.beliefs.rewards import Bernoulli
+from brlbench.errors import Error
+from brlbench.kernels.jit import by_kind, entry
+from brlbench.problems.problem import Problem, one_key
+
+
+class Posterior:
+    """What a prior and the steps so far say of the MDP. `prior.belief()` makes one.
+
+    `mean` and `sample` give new arrays of transitions and mean rewards, indexed [state, action, next state], as
+    `brlbench.solve` takes them. A forbidden action pays −∞.
+    """
+
+    def __init__(self, prior: Problem, belief: Belief) -> None:
+        self._prior, self._belief = prior, belief
+        _forget(belief)
+
+    def __deepcopy__(self, copies: dict[int, Any]) -> "Posterior":
+        twin, rows = copy.copy(self), self._belief.rows
+        if isinstance(rows, mixture.Posterior):  # the hypotheses are large, and never change
+            copies[id(rows.h)] = rows.h
+        twin._belief = copy.deepcopy(self._belief, copies)
+        return twin
+
+    def update(self, state: int, action: int, next_state: int, reward: float | None = None) -> None:
+        """Learn from a step. The reward may be left out if the prior knows it."""
+        prior = self._prior
+        for x in (state, next_state):
+            if x not in range(prior.states):
+                raise Error(f"{x!r} is not a state from 0 to {prior.states - 1}")
+        if objection := prior.objection_to(int(state), action):
+            raise Error(objection)
+        step = int(state), int(action), int(next_state)
+        if reward is None and prior.reward_prior.is_learnt:
+            raise Error("the prior's rewards are unknown, so `update` needs the reward too")
+        paid: Any = prior.rewards[step] if reward is None else reward
+        is_number = isinstance(paid, Real | np.bool_) and isfinite(paid)
+        if not is_number or (isinstance(prior.reward_prior, Bernoulli) and not 0 <= paid <= 1):
+            raise Error(f"the prior cannot account for a reward of {reward!r}")
+        _count(self._belief, *step, float(paid))
+
+    def mean(self) -> tuple[Array, Array]:
+        """The chance of each successor, and the reward to expect with it."""
+        b = self._belief
+        _catch_up(b)
+        return b.counts / b.total[:, :, None], self._masked(b.rewards.copy())
+
+    def sample(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """One MDP, drawn from the posterior."""
+        if not isinstance(rng, np.random.Generator):
+            raise Error(f"`sample` needs a NumPy generator, such as the `rng` of `start`, not {rng!r}")
+        transitions, rewards = np.zeros(self._belief.counts.shape), np.zeros(self._belief.counts.shape)
+        _sample(self._belief, one_key(rng), transitions, rewards)
+        return transitions, self._masked(rewards)
+
+    def _masked(self, rewards: Array) -> Array:
+        rewards[~self._prior.allowed] = -np.inf
+        return rewards
+
+
+@by_kind("rows")
+def _draw_mdp(b: Belief, rng: Array, transitions: Array, rewards: Array) -> None:
+    model = model_key(rng)
+    for x in range(b.total.shape[0]):
+        for u in range(b.total.shape[1]):
+            draw_row(b, x, u, model, rng, transitions[x, u])
+            drawn = draw_reward(b, x, u, 0.0, rng)
+            for y in range(len(rewards)):
+                rewards[x, u, y] = drawn if rewards_are_learnt(b) else b.rewards[x, u, y]
+
+
+@_draw_mdp.register(mixture.Posterior)
+def _draw_hypothesis(b: Belief, rng: Array, transitions: Array, rewards: Array) -> None:
+    h, hypothesis = b.rows.h, mixture.draw_hypothesis(b.rows, rng)
+    for pair in range(len(h.variant)):
+        for i in outcomes(h, variant_of(h, pair, hypothesis)):
+            step, chance = (pair // h.actions, pair % h.actions, h.variants.successor[i]), h.variants.chance[i]
+            transitions[step] += chance
+            rewards[step] += (h.variants.reward[i] - rewards[step]) * (chance / transitions[step])  # a running mean
+
+
+@entry
+def _forget(b: Belief) -> None:
+    forget(b)
+
+
+@entry
+def _count(b: Belief, x: int, u: int, y: int, reward: float) -> None:
+    count(b, x, u, y, reward)
+
+
+@entry
+def _catch_up(b: Belief) -> None:
+    catch_up(b)
+
+
+@entry
+def _sample(b: Belief, rng: Array, transitions: Array, rewards: Array) -> None:
+    _draw_mdp(b, rng, transitions, rewards)
