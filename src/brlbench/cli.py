@@ -53,9 +53,7 @@ def run(
 @app.command()
 def suite(
     words: Annotated[list[str], typer.Argument(metavar="AGENT... [-- SNAKEMAKE_ARGS]")],
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The output folder; results/suite by default.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="results/suite by default.")] = None,
     episodes: Annotated[int | None, typer.Option(min=1, metavar="N", help="On each problem.")] = None,
     cores: Cores = None,
     profile: Profile = None,

@@ -76,9 +76,7 @@ class Experiment(Procedure):
     optimum: Annotated[Optimum | None, _on_or_off] = Field(
         None, description="measure each agent's [distance from Bayes-optimal](optimum.md)"
     )
-    suite: Literal[1] | None = Field(
-        None, description="play this version of [the suite](suite.md), in place of `tests`"
-    )
+    suite: Literal[1] | None = Field(None, description="the version of [the suite](suite.md) to play, for `tests`")
     budgets: Budgets = Field(Budgets(), description="limits on time")
     published: Annotated[list[str], Listed] | None = Field(
         None, description="[published results](report.md#published-results) to show beside yours: names or CSV files"

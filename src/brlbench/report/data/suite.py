@@ -59,7 +59,8 @@ def suite_of(plan: Plan, summary: pd.DataFrame) -> Suite | None:
     if not (version := plan.cells[0].scoring.suite):
         return None
     stored, pools = references(version), {cell.id: cell.pool for cell in plan.cells}
-    scores: dict[str, dict[str, Estimate]] = {each.agent: {} for each in (*plan.cells, *plan.refusals)}
+    agents = [cell.agent for cell in plan.cells] + [refusal.agent for refusal in plan.refusals]
+    scores: dict[str, dict[str, Estimate]] = {agent: {} for agent in agents}
     for row in summary.to_dict("records"):
         if stored[row["test"]].is_about(pools[row["cell"]]):
             scores[row["agent"]][row["test"]] = Estimate(row[SCORE.mean], row[SCORE.half_width])
