@@ -70,6 +70,8 @@ def run_line(line):
     match shlex.split(line, comments=True):
         case ["brlbench", "run", study]:
             return repr(brlbench.run(study, cores=1))
+        case ["brlbench", "suite", *agents]:  # test_suite.py has the command itself
+            return repr(brlbench.suite(agents, episodes=2))
         case ["brlbench", *words]:
             done = CliRunner().invoke(cli.app, words, catch_exceptions=False)
             assert done.exit_code == 0, done.output
@@ -133,6 +135,9 @@ def test_the_readme_alone_gets_a_readers_agent_into_a_report(tmp_path, monkeypat
             command(*shlex.split(words, comments=True), cwd=tmp_path)
     assert "MyAgent" in (tmp_path / "results/mine/tables/scores-GC-accurate.md").read_text(encoding="utf-8")
     assert "MyAgent" in (tmp_path / "results/mine/report.html").read_text(encoding="utf-8")
+    mean = brlbench.load("results/suite").suite.iloc[-1]
+    stated = re.search(r"This agent's mean share is ([\d.]+) ±", README.read_text(encoding="utf-8"))
+    assert abs(mean["share"] - float(stated[1])) < 2 * mean["share_half_width"]
 
 
 @for_each(PAGES)

@@ -15,7 +15,7 @@ PUBLIC = {
     for module in (brlbench, agents, compiled, plots, theory)
     for name in module.__all__
 }
-COMPILES_ANEW = ("brlbench.agents.", "brlbench.compiled.", "brlbench.CompiledAgent")
+COMPILES_ANEW = ("brlbench.agents.", "brlbench.compiled.", "brlbench.CompiledAgent", "brlbench.suite")
 
 
 @pytest.mark.filterwarnings("ignore:the search for")
