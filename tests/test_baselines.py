@@ -60,6 +60,9 @@ def test_bayes_ucb_pulls_the_highest_quantile(prior, quantiles):
         if t > 1:
             indices = quantiles(1 - 1 / t, tried, earned)
             assert indices[arm] == pytest.approx(indices.max(), abs=1e-9)
+            if prior is ORDERS:
+                means = weights_of_orders(tried, earned) @ ORDER_MEANS
+                assert means[arm] == pytest.approx(means[indices == indices.max()].max())
     assert np.count_nonzero(tried) >= 2
 
 

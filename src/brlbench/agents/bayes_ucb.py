@@ -60,9 +60,11 @@ class BayesUCB(Bandit):
             for u in range(len(m.passed)):
                 if m.passed[u] == levels and t * chance_above(m.belief, x, u, level) > 1 + ROUNDING:
                     m.passed[u], above = levels + 1, above + 1
+            low, high, levels = (level, high, levels + 1) if above else (low, level, levels)
             if above == 1:
                 break
-            low, high, levels = (level, high, levels + 1) if above else (low, level, levels)
+        for u in range(len(m.passed)):  # a mixture's quantiles often tie, and then the mean decides
+            m.passed[u] = m.belief.earned[x, u] / m.belief.total[x, u] if m.passed[u] == levels else -inf
         return argmax(m.passed, rng)
 
     @staticmethod

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from brlbench.agents.compiled import CompiledAgent
-from brlbench.agents.samplers import Period, Periodic
+from brlbench.agents.samplers import Period
 from brlbench.arrays import Array
 from brlbench.contract.hooks import Demands
 from brlbench.fields import Number, Positive, Steps
@@ -98,19 +98,20 @@ def _write_row(e: Experience, row: int, share: float) -> None:
 
 
 @kernel
-def _solve(e: Experience, stages: int) -> None:
-    _write_row(e, len(e.visits) - 1, 0.0)
-    if e.stages:
+def _solve(e: Experience, stage: int) -> None:
+    """One step of backward induction, in order from stage 0; or without stages, the whole solution."""
+    if not stage:
+        _write_row(e, len(e.visits) - 1, 0.0)
+    if e.stages and not stage:
         e.model.value[:] = 0
-    for stage in range(stages):
-        if e.stages:
-            step_back(e.model)
-        else:
-            solve_merged(e.model)
-        for x in range(e.q.shape[1]):
-            for u in range(e.q.shape[2]):
-                e.q[stage, x, u] = e.model.q[x, u]
-    e.planned[0] = stages
+    if e.stages:
+        step_back(e.model)
+    else:
+        solve_merged(e.model)
+    for x in range(e.q.shape[1]):
+        for u in range(e.q.shape[2]):
+            e.q[stage, x, u] = e.model.q[x, u]
+    e.planned[0] = stage + 1
 
 
 @inline
@@ -120,19 +121,22 @@ def _plan_optimistically(m: Optimism, stages: int) -> None:
         is_known = e.visits[row] == m.enough
         _write_row(e, row, is_known / m.enough)
         e.model.reward[row] = e.earned[row] / m.enough if is_known else m.highest
-    _solve(e, stages)
+    for stage in range(stages):
+        _solve(e, stage)
 
 
 @inline
-def _plan_with_noise(m: Regression, stages: int, rng: Array) -> None:
+def _plan_with_noise(m: Regression, rng: Array) -> None:
     """Q(x, u) is the mean of r + γ max Q(y, ·) over the steps seen and the prior's, plus the posterior's noise."""
     e = m.seen
     for row in range(len(e.visits) - 1):
-        share = 1 / (e.visits[row] + m.prior_visits)
-        _write_row(e, row, share)
-        mean = share * (e.earned[row] + m.prior_visits * m.prior_mean)
-        e.model.reward[row] = mean + m.noise * sqrt(share) * normal(rng)
-    _solve(e, stages)
+        _write_row(e, row, 1 / (e.visits[row] + m.prior_visits))
+    for stage in range(len(e.q)):
+        for row in range(len(e.visits) - 1):
+            share = 1 / (e.visits[row] + m.prior_visits)
+            mean = share * (e.earned[row] + m.prior_visits * m.prior_mean)
+            e.model.reward[row] = mean + m.noise * sqrt(share) * normal(rng)
+        _solve(e, stage)
 
 
 class RMax(CompiledAgent):
@@ -181,14 +185,15 @@ class RMax(CompiledAgent):
 
 
 class RLSVI(CompiledAgent):
-    """Acts on a table of values that is fitted to its steps with random noise added (Osband et al. 2019)."""
+    """Acts on a table of values that is fitted to its steps with random noise added (Osband et al. 2016)."""
 
     noise: Positive | None = Field(None, description="the sd of what it adds to a reward; half the rewards' range")
     prior_mean: Number | None = Field(None, description="of each Q; the middle of the range of values")
     prior_sd: Positive | None = Field(None, description="of each Q; half the range of values")
     period: Period = 10
 
-    defaults = Periodic.defaults
+    def defaults(self, prior: Distribution, protocol: Protocol) -> dict[str, Any]:
+        return {"period": protocol.reset_every} if protocol.reset_every else {}
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Regression:
         extent, steps = prior.reward_prior.extent, protocol.stages or 1 / (1 - protocol.stationary_discount)
@@ -206,7 +211,7 @@ class RLSVI(CompiledAgent):
     @staticmethod
     def act(m: Regression, x: int, rng: Array, steps_left: int) -> int:
         if not m.seen.planned[0]:
-            _plan_with_noise(m, len(m.seen.q), rng)
+            _plan_with_noise(m, rng)
         return argmax(m.seen.q[min(steps_left, len(m.seen.q)) - 1, x], rng)
 
     @staticmethod
@@ -218,4 +223,4 @@ class RLSVI(CompiledAgent):
             m.seen.planned[0] = 0
 
     def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
-        return _demands(prior, protocol, 1 / self.period)
+        return _demands(prior, protocol, (6 if protocol.stages else 1) / self.period)  # most of it is the noise

@@ -57,7 +57,7 @@ def _refresh_hypotheses(b: Belief, m: Cases, arm: int, rng: Array) -> None:
 @inline
 def _assess_arms(m: Cases) -> None:
     arms = len(m.arms)
-    m.chance_best[:], m.means_if_best[:], m.regret[:] = 0, 0, 0
+    m.chance_best[:], m.means_if_best[:] = 0, 0
     for case in range(len(m.weights)):
         means, weight, best, highest = m.means[case], m.weights[case], 0, -inf
         for arm in range(arms):
@@ -65,11 +65,11 @@ def _assess_arms(m: Cases) -> None:
         m.chance_best[best] += weight
         for arm in range(arms):
             m.means_if_best[best, arm] += weight * means[arm]
-            m.regret[arm] += weight * (highest - means[arm])
     for arm in range(arms):
-        mean, m.gain[arm] = 0.0, _NO_GAIN
+        mean, m.regret[arm], m.gain[arm] = 0.0, 0.0, _NO_GAIN
         for best in range(arms):
             mean += m.means_if_best[best, arm]
+            m.regret[arm] += m.means_if_best[best, best] - m.means_if_best[best, arm]
         for best in range(arms):
             if m.chance_best[best]:
                 m.gain[arm] += m.chance_best[best] * (m.means_if_best[best, arm] / m.chance_best[best] - mean) ** 2
@@ -132,4 +132,4 @@ class IDS(Bandit):
 
     def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
         cases, arms = self._cases(prior), prior.actions
-        return Demands(cases * (5e-8 + 3e-9 * arms) + 1e-8 * arms**2, 8 * arms * (cases + 2 * arms))
+        return Demands(cases * (1e-7 + 5e-9 * arms) + 1e-8 * arms**2, 8 * arms * (cases + 2 * arms))
