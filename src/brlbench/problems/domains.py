@@ -81,9 +81,9 @@ def bandit(arms: int) -> Distribution:
     return Distribution(np.ones((1, arms, 1)), {"bernoulli": {"successes": 1, "failures": 1}})
 
 
-def _random_mdp() -> Distribution:
+def _random_mdp(protocol: Protocol) -> Distribution:
     problem = Distribution(np.ones((10, 5, 10)), {"normal": {"mean": 1, "sd": 1, "noise": 1}})
-    problem.protocol = Protocol(reset_every=10)
+    problem.protocol = protocol
     return problem
 
 
@@ -141,7 +141,14 @@ DOMAINS: dict[str, tuple[str, Callable[[], Problem]]] = {
     "riverswim": ("fixed: six states of a river (Osband et al. 2013)", _riverswim),
     "chain_tied": ("the chain with one unknown chance of a slip", partial(_tied_chain, [0, 0])),
     "chain_semi": ("the chain with an unknown chance of a slip for each action", partial(_tied_chain, [0, 1])),
-    "random_mdp": ("unknown normal rewards, in rounds of 10 steps (Duan et al. 2016)", _random_mdp),
+    "rl2_mdp": (
+        "unknown normal rewards; 10 rounds of 10 steps, undiscounted, as for RL² (Duan et al. 2016)",
+        partial(_random_mdp, Protocol(1.0, 100, 10)),
+    ),
+    "random_mdp": (
+        "the same MDPs and rounds, but discounted, which is not RL²'s protocol",
+        partial(_random_mdp, Protocol(reset_every=10)),
+    ),
     **{f"bandit{k}": (f"{k} Bernoulli arms with a uniform prior", partial(bandit, k)) for k in (2, 5, 10, 50)},
     "varibad_grid": ("hidden goal: 5×5, 4 rounds of 15 steps (Zintgraf et al. 2020)", _varibad_grid),
     "dark_room": (
