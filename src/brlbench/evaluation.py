@@ -22,7 +22,7 @@ from brlbench.engine.stakes import stakes_of
 from brlbench.errors import Error
 from brlbench.fields import explain
 from brlbench.kernels import sizes
-from brlbench.problems.terminal import one_life_warning
+from brlbench.problems.cautions import cautions
 from brlbench.stats.intervals import Estimate
 from brlbench.study.problems import problem_of
 from brlbench.tuning.doubts import doubts
@@ -97,7 +97,7 @@ def evaluate(
     space = space_of(agent)
     for candidate in space.candidates():
         check_suitable(candidate, setting.prior, setting.protocol)
-    if caution := one_life_warning(setting.test, setting.protocol.reset_every):
+    for caution in cautions(setting.test, setting.protocol):
         warnings.warn(caution, stacklevel=2)
 
     seeds = offline_seeds(agent, setting.seed, keys.tuning.repeats)

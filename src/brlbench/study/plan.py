@@ -9,9 +9,9 @@ from typing import cast
 from brlbench.contract.trained import Training
 from brlbench.engine.setting import Curves, Setting
 from brlbench.engine.stakes import Stakes, search_stakes, stakes_of
+from brlbench.problems.cautions import cautions
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.problem import Problem
-from brlbench.problems.terminal import one_life_warning
 from brlbench.protocol import Protocol
 from brlbench.study.agent_types import BUILT_IN, AgentType
 from brlbench.study.cells import EXACT_JUDGE, CeilingWork, Cell, Refusal, Work, digest
@@ -118,8 +118,8 @@ class Plan:
     def cautions(self) -> list[str]:
         """What is allowed, but may not be meant. Once for each test, however many cells it is in."""
         cells = {cell.pool.key: cell for cell in self.cells}.values()
-        found = ((cell.test, one_life_warning(self.setting(cell).test, cell.protocol.reset_every)) for cell in cells)
-        return list(dict.fromkeys(f"on {test}, {caution}" for test, caution in found if caution))
+        found = ((cell.test, each) for cell in cells for each in cautions(self.setting(cell).test, cell.protocol))
+        return list(dict.fromkeys(f"on {test}, {caution}" for test, caution in found))
 
     def reasons_for_refusals(self) -> list[str]:
         """One for each agent and reason, with its tests."""
