@@ -4,6 +4,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import command, write_study
 from test_own_agents import AGENT
@@ -22,6 +23,7 @@ from brlbench.study.expand import read_study
 FORMAT_1 = Path(__file__).parent / "format1.h5"  # as released: never write it again
 FORMAT_2 = Path(__file__).parent / "format2.h5"  # likewise
 WITH_OPTIMUM = Path(__file__).parent / "format2_optimum.h5"  # likewise
+FORMAT_3 = Path(__file__).parent / "format3.h5"  # likewise
 NEW = {"revision": "", "stakes": None}
 REVISED = Path(__file__).parent / "revised.h5"  # the agents whose revision has risen since
 pytestmark = pytest.mark.filterwarnings("ignore:with fewer")
@@ -63,6 +65,22 @@ def test_an_archive_with_an_optimum_opens_whole_and_keeps_its_keys(tmp_path):
     assert results.summary["gap_kind"].tolist() == ["estimate", "exact"] and results.losses["mean"].max() > 0
     again = read_study(restore(results.archive, tmp_path)[0])
     assert [(work.id, work.key) for work in again.all_work] == [(work.id, work.key) for work in results.plan.all_work]
+
+
+def test_format_3_opens_whole_and_keeps_its_keys(tmp_path):
+    results = brlbench.load(FORMAT_3)
+    assert not results.archive.damage() and results.summary["complete"].tolist() == [True] * 10
+    assert results.summary["gap_kind"].tolist()[4:] == ["exact"] * 5 + ["proven"]
+    assert all(problem.digest == digest for digest, problem in results.plan.distributions.items())
+    steps = pd.concat(results.replay(results.summary["cell"][0], episode).steps for episode in range(20))
+    assert not steps.query("state == 1")["action"].any() and {0, 0.1, 1} == set(steps["reward"])
+    again = read_study(restore(results.archive, tmp_path)[0])
+    assert [(work.id, work.key) for work in again.all_work] == [(work.id, work.key) for work in results.plan.all_work]
+
+
+@pytest.mark.ci
+def test_format_3_replays():
+    assert [different for _, different in replay_samples(Archive(FORMAT_3), 20)] == [[]] * 16
 
 
 def test_archived_weights_mean_what_they_did():

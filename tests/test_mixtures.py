@@ -10,6 +10,9 @@ import brlbench
 from brlbench import Distribution, Error, Protocol, agents
 from brlbench.agents.optimal import optimal_score
 from brlbench.beliefs.mixture import weigh
+from brlbench.engine.procedure import Procedure
+from brlbench.engine.samples import samples_of
+from brlbench.engine.stakes import stakes_of
 from brlbench.hidden import walks
 from brlbench.hidden.exact import bayes_q
 from brlbench.kernels.jit import entry
@@ -292,6 +295,17 @@ def test_losses_sharpen_the_score_and_give_its_share(archive_of):
     )
     assert not any(different for _, different in replay_samples(Archive(path), 1))
     assert all(problem.digest == digest for digest, problem in results.plan.distributions.items())
+
+
+def test_sharpened_intervals_allow_for_a_blunder_that_no_episode_made():
+    test, rng = brlbench.distribution("good_arm_hard"), np.random.default_rng(0)
+    stakes, truth = stakes_of(Procedure().setting(test, test)), 52.5 - 0.03 * 10
+    outcomes = (
+        {"discounted_return": rng.normal(truth, 6, 20), "sharpened_return": 52.5 - 10.0 * (rng.random(20) < 0.03)}
+        for _ in range(300)
+    )
+    found = [samples_of(each, stakes)["adjusted_return"].estimate() for each in outcomes]
+    assert np.mean([abs(mean - truth) <= half_width for mean, half_width in found]) >= 0.93
 
 
 def test_a_mixture_with_too_many_beliefs_gets_a_floor_and_a_ceiling(archive_of):

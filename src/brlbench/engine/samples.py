@@ -19,10 +19,8 @@ def samples_of(outcomes: Outcomes, stakes: Stakes) -> dict[str, Sample]:
     """By the names in `Results.episodes`. Regret is there only if it was measured."""
     samples = {name: Sample(outcomes[name], stake=stake_in(stakes, name)) for name in _PLAIN if name in outcomes}
     plain = samples["discounted_return"]
-    if "sharpened_return" in outcomes:  # it needs no slopes, so it serves for a few episodes too
-        return samples | {
-            "adjusted_return": Sample(outcomes["sharpened_return"], stake=plain.stake, plain=plain.values)
-        }
+    if "sharpened_return" in outcomes:  # the plain returns' luck says nothing of how often the agent blunders
+        return samples | {"adjusted_return": Sample(outcomes["sharpened_return"], stake=plain.stake)}
     return samples | {"adjusted_return": adjusted_sample(plain.values, outcomes["controls"], plain.stake)}
 
 
