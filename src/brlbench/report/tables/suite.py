@@ -1,7 +1,7 @@
 """The tables of the suite, and its headline."""
 
 from dataclasses import replace
-from math import ceil, isnan
+from math import ceil, isnan, nan
 
 from brlbench.report.data.suite import ALL, MEAN, Standing, Suite
 from brlbench.report.tables.content import AGENT, TEST, Table
@@ -38,7 +38,7 @@ def terminal_tables(suite: Suite) -> list[Table]:
     means = {name: [ranking.columns[name][row] for row in rows] for name in (AGENT, MEAN)}
     return [
         *(_scores_table(suite, own) for own in suite.own),
-        replace(ranking, columns=means, bold=[ranking.bold[row] for row in rows]),
+        replace(ranking, columns=means, bold=[ranking.bold[row] for row in rows], notes=[]),
     ]
 
 
@@ -48,7 +48,7 @@ def _scores_table(suite: Suite, standing: Standing) -> Table:
         TEST: [suite.heading(test) for test in ends],
         "Random play": [estimate(*each.random) for each in ends.values()],
         "Score": [estimate(*standing.scores.get(test, Estimate())) for test in ends],
-        "Optimum": [estimate(each.best.mean, each.best.half_width or float("nan")) for each in ends.values()],
+        "Optimum or floor": [estimate(each.best.mean, each.best.half_width or nan) for each in ends.values()],
         "Share": [_brief(standing.shares[test]) for test in ends],
     }
     about = "Its mean score on each problem, between the two ends of the scale, with 95% intervals."
