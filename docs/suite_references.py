@@ -17,7 +17,8 @@ from brlbench.study.suite import PROBLEMS, VERSION, references_file
 
 def row(cell, kind, agent, score, half_width, method):
     about = {"test": cell.test, "kind": kind, "agent": agent, "score": score, "half_width": half_width}
-    return about | {"method": method, **cell.protocol._asdict(), "test_digest": cell.pool.test_digest}
+    problem = {**cell.protocol._asdict(), "test_digest": cell.pool.test_digest}
+    return about | {"method": method, **problem, "cell_key": cell.key if kind == "baseline" else ""}
 
 
 def played(results, kind_of):

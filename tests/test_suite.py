@@ -16,7 +16,7 @@ from brlbench.report.tables.formats import markdown
 from brlbench.report.tables.suite import headline, ranking_table
 from brlbench.study.expand import expand_study, read_study
 from brlbench.study.in_hand import study_from
-from brlbench.study.suite import PROBLEMS, VERSION, references, suite_study
+from brlbench.study.suite import PROBLEMS, VERSION, references, references_file, suite_study
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* cannot play")
 STORED = references(VERSION)
@@ -161,6 +161,11 @@ def test_the_readme_has_the_stored_baselines():
     assert table in (ROOT / "README.md").read_text(encoding="utf-8")
 
 
+def test_the_stored_baselines_are_of_todays_agents():
+    stored = pd.read_csv(references_file(VERSION)).query("kind == 'baseline'")
+    assert list(stored["cell_key"]) == [cell.key for cell in read_study(shipped.find_study("suite")).cells]
+
+
 def recompute(study, test, agent):
     """One cell of a shipped study."""
     cell = next(c for c in read_study(shipped.find_study(study)).cells if (c.test, c.agent) == (test, agent))
@@ -174,7 +179,6 @@ def recompute(study, test, agent):
 @pytest.mark.parametrize(
     ("test", "agent"),
     [
-        ("bandit10", "ucb1"),
         ("GC", "greedy"),
         *(
             pytest.param(*names, marks=pytest.mark.ci)
@@ -184,6 +188,10 @@ def recompute(study, test, agent):
 )
 def test_a_stored_baseline_is_what_the_shipped_study_gives(test, agent):
     assert_same(recompute("suite", test, agent), STORED[test].baselines[agent])
+
+
+def test_a_stored_baseline_that_needs_no_solver_comes_out_to_the_digit():
+    assert recompute("suite", "bandit10", "ucb1") == pytest.approx(STORED["bandit10"].baselines["ucb1"])
 
 
 def assert_same(found, stored):
