@@ -19,9 +19,11 @@ dependencies:
   - rich>=13.8
   - ruamel.yaml>=0.18
   - scipy>=1.15
+  - tenacity>=9
   - typer>=0.20
   - pip:  # conda-forge lacks these, or these versions
       - cloudpickle>=3.1.3
       - loky>=3.7.0
+      - openai>=3.76
       - snakemake>=9.27,<10
       - snakemake-executor-plugin-slurm>=2.8,<2.9

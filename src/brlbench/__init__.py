@@ -9,6 +9,7 @@ _HOMES = {
     "CompiledAgent": "agents.compiled",
     "Distribution": "problems.distribution",
     "Error": "errors",
+    "ExternalAgent": "contract.external",
     "Protocol": "protocol",
     "TrainedAgent": "contract.trained",
     "compare": "pipeline.from_python",

@@ -93,6 +93,8 @@ def plan(study: Study, out: Out = None) -> None:
         )
         if more := rounds[cell.id]:
             time_left = f"{time_left} + up to {duration(more)}".removeprefix("done + ")
+        if cell.is_external and (left or more):
+            time_left = f"{'up to ' * bool(more)}{run.calls_left(cell, missing):,} calls"
         table.add_row(cell.experiment, cell.test, cell.prior, cell.agent_and_seed, episodes, time_left)
         done += not left and not more
     added = defaultdict[tuple[str, str], set[str]](set)

@@ -13,6 +13,7 @@ from brlbench.contract.agent import Agent, parameters_of
 from brlbench.contract.hooks import check_suitable, with_defaults
 from brlbench.contract.trained import TrainedAgent, with_training
 from brlbench.engine import outcomes
+from brlbench.engine.external import scripted
 from brlbench.engine.fresh_starts import Watch, train_alone
 from brlbench.engine.pool import draw_block
 from brlbench.engine.procedure import Procedure, Tuning
@@ -107,7 +108,8 @@ def evaluate(
             *(_offline_step(agent, setting, keys.tuning, seed) for seed in seeds), strict=True
         )
         pool = cache(draw_block) if test.is_one_mdp else draw_block
-        measured = [outcomes.measure(ready, setting, range(keys.episodes), pool, watch=Watch()) for ready in agents]
+        players = (scripted(ready, setting, range(keys.episodes), pool) for ready in agents)
+        measured = [outcomes.measure(ready, setting, range(keys.episodes), pool, watch=Watch()) for ready in players]
     samples = samples_over_seeds(measured, stakes_of(setting))
     plain, adjusted, total, regret = (
         samples[name].estimate() if name in samples else Estimate()

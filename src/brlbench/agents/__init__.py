@@ -9,6 +9,7 @@ from brlbench.agents.greedy import BEB, Bonus, EGreedy, Softmax
 from brlbench.agents.help import with_parameters
 from brlbench.agents.hidden import BeamSearch
 from brlbench.agents.learned_value import LearnedValue
+from brlbench.agents.llm.agent import LLM
 from brlbench.agents.optimal import Optimal
 from brlbench.agents.q_learning import QLearning
 from brlbench.agents.random import Random
@@ -29,6 +30,7 @@ BY_TYPE: dict[str, type[Agent]] = {  # as studies name them
     "formula": Formula,
     "gittins": Gittins,
     "learned_value": LearnedValue,
+    "llm": LLM,
     "naive_bayes": NaiveBayes,
     "opps": OPPS,
     "optimal": Optimal,

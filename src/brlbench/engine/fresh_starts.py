@@ -13,6 +13,7 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.contract.agent import Agent
+from brlbench.contract.external import ExternalAgent
 from brlbench.contract.hooks import is_compiled
 from brlbench.contract.trained import TrainedAgent, Training, train, with_training
 from brlbench.engine.afresh import Revival, call_afresh
@@ -31,7 +32,7 @@ _TRIAL_SECONDS, _TRIAL_PLAYS = 1.0, (3, 200)  # of a fresh start: enough that ch
 
 def is_checked(agent: Agent) -> bool:
     """Whether it may be made to play more than was asked for."""
-    return not is_ours(agent)
+    return not is_ours(agent) and not isinstance(agent, ExternalAgent)
 
 
 class _Episodes(NamedTuple):

@@ -8,11 +8,13 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.contract.agent import Agent
+from brlbench.contract.external import ExternalAgent
 from brlbench.contract.hooks import is_batched, most_lanes
 from brlbench.engine.environment import Environment, IllegalAction, dynamics_of, new_environment
-from brlbench.engine.players import player_for
+from brlbench.engine.players import Player, player_for
 from brlbench.engine.pool import block_size
 from brlbench.engine.regret import gaps
+from brlbench.engine.script import Script, Scripted
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error, describe_exception
 from brlbench.problems.distribution import check_rewards_suit
@@ -52,6 +54,8 @@ class Play:
         whereabouts: Array | None = None,
     ):
         """`whereabouts` is kept at the episode and the step under way."""
+        if isinstance(agent, ExternalAgent):  # here nothing would store its decisions
+            raise Error(f"{type(agent).__name__} is an external agent, which only a study or `evaluate` can play")
         if not setting.test.matching_belief:  # so its rewards may differ from one MDP to the next
             check_rewards_suit(setting.prior, mdps)
         self.agent, self.setting, self.episodes, self.mdps = agent, setting, episodes, mdps
@@ -61,7 +65,8 @@ class Play:
         self._whereabouts[:] = episodes.start, 0
         self.env = self._new_environment(setting.protocol.horizon, phase)
         with self._blame(self.env):
-            self._player = player_for(agent, setting.prior, setting.protocol, self._lanes)
+            new_player = Scripted if isinstance(agent, Script) else player_for
+            self._player: Player = new_player(agent, setting.prior, setting.protocol, self._lanes)
         self.setup_seconds = self._player.setup_seconds
 
     def advance(self, to: int) -> None:

@@ -15,6 +15,7 @@ from brlbench.engine.judged import judge
 from brlbench.engine.loop import Play, lanes_of, played_with
 from brlbench.engine.measures import stored_measures
 from brlbench.engine.pool import Pool, batches
+from brlbench.engine.script import Script
 from brlbench.engine.setting import Curves, Setting
 
 Outcomes: TypeAlias = dict[str, Array]  # the first axis of each is the episode
@@ -99,6 +100,8 @@ def _measure_batch(run: Play, best_returns: Array) -> Outcomes:
         outcomes["curve_regret"] = discounted_sums(run.gaps, setting.protocol.discount, points)
     if run.episodes.start == 0:
         outcomes |= _play_first_alone(run)
+    if isinstance(run.agent, Script):
+        outcomes |= run.agent.kept(run.episodes)
     if run.setup_seconds:
         outcomes["setup_seconds"] = np.full(count, run.setup_seconds)
     outcomes["controls"] = controls(setting, run.mdps, env)

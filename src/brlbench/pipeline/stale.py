@@ -4,17 +4,21 @@ So the work folder keeps a ledger of inputs for each such key. Work is reused on
 of its episodes come out the same again.
 """
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import chdir, closing
 from functools import partial
 from pathlib import Path
 
-from brlbench.engine.outcomes import UNREPEATABLE, different_episodes
+from brlbench.engine.outcomes import UNREPEATABLE, different_episodes, measure
+from brlbench.engine.script import Script
 from brlbench.errors import Error
 from brlbench.pipeline.context import Context
 from brlbench.pipeline.items import Item
 from brlbench.pipeline.processes import Processes
 from brlbench.pipeline.stages.episodes import outcomes_of
+from brlbench.pipeline.stages.pool import kept_block
+from brlbench.pipeline.stages.train import judged_setting
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import Episodes
 from brlbench.storage.workspace import Workspace
@@ -39,9 +43,10 @@ class Audit:
             for code, keys in code_behind(cell, loader.folder):
                 parameters = cell.spec.parameters if isinstance(cell, Cell) and cell.pool.key not in keys else {}
                 names = {*reads.files_named(code.text, parameters, code.home, *self._places)}
-                names.update(reads.variables_named(code.text))
-                for key in keys:
-                    self._named.setdefault(key, set()).update(names)
+                variables = set(reads.variables_named(code.text))
+                for key in keys:  # an external agent's variables are only in its journal's ledger
+                    is_its_own = cell.is_external and cell.pool.key not in keys and key == cell.key
+                    self._named.setdefault(key, set()).update(names, () if is_its_own else variables)
 
     def changed(self, workspace: Workspace) -> dict[str, dict[str, str]]:
         """By key, the inputs that have changed."""
@@ -55,9 +60,19 @@ class Audit:
         held = {key: inputs for key, inputs in archive.inputs.items() if workspace.inputs(key) is None}
         return {key for key in self._named if key not in held or self._changed(key, held[key], archive.episodes_like)}
 
-    def adopt(self, archive: Archive, item: Item, workspace: Workspace) -> None:
-        for key in self._named.keys() & {item.key, *item.needs}:
+    def adopt(self, archive: Archive, keys: Iterable[str], workspace: Workspace) -> None:
+        for key in self._named.keys() & keys:
             workspace.add_inputs(key, archive.inputs[key])
+
+    def check_journals(self, workspace: Workspace) -> None:
+        """No replay can tell whether a change matters to an external agent, and asking again costs: the user says."""
+        for cell in filter(workspace.journals, self._plan.journalled):
+            for name in reads.changed(workspace.inputs(cell.journal_key) or set(), *self._places):
+                change = f"{name.removeprefix('./')} has changed since {cell.agent} made its stored decisions"
+                advice = "If that changes its answers, choose another output folder"
+                if not name.startswith("$"):
+                    raise Error(f"{change}. {advice}; if not, delete {workspace.inputs_folder(cell.journal_key)}")
+                warnings.warn(f"{change}, which are used all the same. {advice}", stacklevel=1)
 
     def discard_stale(self, workspace: Workspace, say: Callable[[str], None]) -> set[str]:
         """Gives the keys of what it discards. If a replay fails, nothing is discarded."""
@@ -66,7 +81,9 @@ class Audit:
         # A file that is gone may only be mislaid, as in a run from another folder: then the replay fails.
         sure = {key for key, names in changed.items() if any(now or name[0] == "$" for name, now in names.items())}
         stored = [cell for cell in cells if workspace.pieces(cell)]
-        doubtful = [cell for cell in stored if not sure & cell.work_keys]
+        doubtful = [
+            cell for cell in stored if not sure & cell.work_keys and (cell.pool.sampler or not cell.is_external)
+        ]
         for cell, agrees in zip(doubtful, self._replay(workspace, [cell.id for cell in doubtful]), strict=True):
             keys = cell.work_keys & self._named.keys()
             stale = stale if agrees else dict.fromkeys(keys, "its episodes now come out differently") | stale
@@ -120,4 +137,7 @@ def _agrees(context: Context, cell_id: str) -> bool:
     if cell and cell.offline.tuning and not search:
         return False
     again = partial(outcomes_of, context, cell_id, search.chosen if search else {}, watched=False)
+    if work.is_external:
+        setting, pool = judged_setting(context, cell_id), partial(kept_block, context, cell_id)
+        again = partial(measure, Script(outcomes=episodes.outcomes), setting, pool=pool)
     return next(different_episodes(episodes.outcomes, _REPLAYS, again), None) is None

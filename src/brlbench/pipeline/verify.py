@@ -11,6 +11,7 @@ from pathlib import Path
 from brlbench.contract.trained import with_training
 from brlbench.engine.outcomes import Outcomes, different_episodes, measure
 from brlbench.engine.pool import draw_block
+from brlbench.engine.script import Script
 from brlbench.errors import Error
 from brlbench.pipeline.restore import write_new
 from brlbench.storage.archive import Archive
@@ -37,6 +38,7 @@ def replay_samples(archive: Archive, count: int, run_code: bool = False) -> Iter
             plan = archive.plan if archive.plan.is_replayable(cell) else revived
             twin = cell if plan is archive.plan else _twin(cell, plan)
             files = {(name, was) for name, was in archive.inputs.get(cell.key, ()) if not name.startswith("$")}
+            files = set() if plan is archive.plan else files  # no code runs that could read them
             cwd = next((cwd for cwd in (Path.cwd(), folder) if not changed(files, folder, cwd)), None)
             if not (plan and twin and cwd) or archive.is_unrepeatable(cell):
                 yield cell, None
@@ -76,6 +78,9 @@ def _revived(plan: Plan, folder: Path) -> Plan | None:
 def _measure_of(archive: Archive, cell: Work, twin: Work, folder: Path) -> Iterator[Callable[..., Outcomes]]:
     if isinstance(cell, CeilingWork):
         yield cell.ceiling.measure
+        return
+    if cell.is_external and (episodes := archive.episodes(cell)):
+        yield partial(measure, Script(outcomes=episodes.outcomes))
         return
     assert isinstance(cell, Cell) and isinstance(twin, Cell)
     with loaded_agent(twin, folder) as agent:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from brlbench.engine.loop import lanes_of
+from brlbench.engine.script import COUNTS
 from brlbench.report.data.brackets import ESTIMATE
 from brlbench.report.data.frames import Frames
 from brlbench.report.data.groups import groups_of, main_groups, setting_of
@@ -29,6 +30,7 @@ def caveats(frames: Frames) -> list[str]:
         *_doubtful_searches(frames),
         *_judged_on_throughput(frames),
         *_unrepeatable(frames),
+        *_external(frames),
         *_imprecise(frames),
         *_against_published(frames),
     ]
@@ -41,6 +43,26 @@ def unrepeatable_agents(frames: Frames) -> list[str]:
 def _unrepeatable(frames: Frames) -> Iterator[str]:
     if agents := unrepeatable_agents(frames):
         yield f"The episodes of {listing(agents)} cannot be replayed: they differ even between two fresh starts."
+
+
+def _external(frames: Frames) -> Iterator[str]:
+    if agents := list(dict.fromkeys(cell.agent for cell in frames.plan.journalled)):
+        yield (
+            f"For {listing(agents)}, the stored actions stand in for the seed: "
+            "they can be replayed, but a new run may choose others."
+        )
+    for cell in frames.plan.journalled:
+        if not (stored := frames.archive.episodes(cell)):
+            continue
+        who, decisions = f"{cell.agent} ({setting_of(frames, cell)})", stored.outcomes["actions"].size
+        read, written, invalid, random = (stored.outcomes[name].sum() for name in COUNTS)
+        if invalid > 0 or random > 0:
+            yield (
+                f"{who} gave {invalid:,.0f} answers that were no action, "
+                f"and {random:,.0f} of its {decisions:,} actions were drawn at random for want of one."
+            )
+        if read + written > 0:
+            yield f"{who} read {read:,.0f} tokens and wrote {written:,.0f}, for {decisions:,} decisions."
 
 
 def doubts_about(frames: Frames, cell: Cell) -> list[str]:
@@ -95,7 +117,7 @@ def _judged_on_throughput(frames: Frames) -> Iterator[str]:
     agents = [
         cell.agent
         for cell in map(frames.cell, untimed["cell"])
-        if cell.scoring.budgets["online_per_decision"] and frames.plan.is_current(cell)
+        if cell.scoring.budgets["online_per_decision"] and frames.plan.is_current(cell) and not cell.is_external
         if lanes_of(agent_of(frames.archive, cell), frames.plan.setting(cell)) > 1
     ]
     if agents:

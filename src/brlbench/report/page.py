@@ -36,7 +36,7 @@ def page(
         optimum=list(optimum_tables(frames.brackets).values()),
         opening=[gallery for gallery in galleries if gallery.heading == OPENING],
         caveats=caveats(frames),
-        unrepeatable=unrepeatable_agents(frames),
+        unrepeatable=list(dict.fromkeys([*unrepeatable_agents(frames), *(c.agent for c in frames.plan.journalled)])),
         overview=overview_table(main) if len(main) > 1 else None,
         main=[sections.pop(group) for group in main],
         others=list(sections.values()),

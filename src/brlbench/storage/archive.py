@@ -54,7 +54,11 @@ def write_archive(path: Path, plan: Plan, workspace: Workspace | None = None) ->
 
 def _inputs(plan: Plan, workspace: Workspace) -> dict[str, list[tuple[str, str]]]:
     keys = {key for cell in plan.all_work if cell.runs_users_code for key in cell.work_keys}
-    return {key: sorted(inputs) for key in sorted(keys) if (inputs := workspace.inputs(key)) is not None}
+    found = {key: sorted(inputs) for key in sorted(keys) if (inputs := workspace.inputs(key)) is not None}
+    for cell in plan.journalled:  # without the variables: one may hold a key, whatever its name
+        if (inputs := workspace.inputs(cell.journal_key)) is not None:
+            found[cell.journal_key] = sorted((name, was) for name, was in inputs if not name.startswith("$"))
+    return found
 
 
 def _as_json(work: Sequence[Work]) -> str:
@@ -74,6 +78,9 @@ def _write_results(file: h5py.File, plan: Plan, workspace: Workspace) -> Iterato
     for cell in trainings(plan.played):
         if training := workspace.read_training(cell):
             yield put(f"trainings/{cell.training_key}", training_to_arrays(training))
+    for cell in plan.journalled:
+        for episode, path in workspace.journals(cell).items():
+            yield put(f"journals/{cell.journal_key}/{episode}", {"content": np.frombuffer(path.read_bytes(), np.uint8)})
     for work in pools(plan.all_work):
         blocks = range(block_count(plan.distributions[work.pool.test_digest], work.sure_episodes))
         checksums = hdf5.strings([workspace.block_checksum(work, number) for number in blocks])
@@ -188,6 +195,15 @@ class Archive:
     def training_checksum(self, key: str) -> str:
         """Empty if it is not there."""
         return str(self._get(name)["checksum"]) if (name := f"trainings/{key}") in self.results else ""
+
+    def journals(self, cell: Cell) -> list[int]:
+        """The episodes that have one."""
+        group = f"journals/{cell.journal_key}/"
+        return sorted(int(name.removeprefix(group)) for name in self.results if name.startswith(group))
+
+    def journal(self, cell: Cell, episode: int) -> bytes:
+        name = f"journals/{cell.journal_key}/{episode}"
+        return self._get(name)["content"].tobytes() if name in self.results else b""
 
     def curves(self, cell: Cell) -> dict[str, dict[str, Any]]:
         """For each measure, its `step`, `mean` and `half_width`."""

@@ -40,6 +40,7 @@ _AXES = {  # all others have one value an episode
     "loss_by_state": ("episode", "state"),
     "curve_regret": ("episode", "point"),
     "curve_frozen_return": ("episode", "test"),
+    **dict.fromkeys(["actions", "decision_seconds"], ("episode", "step")),
     "controls": ("episode", "control"),
     "start": ("state",),
     **dict.fromkeys(["normal_mean", "normal_sd", "normal_noise", "groups", "sparse_alpha"], ("state", "action")),

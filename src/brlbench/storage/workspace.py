@@ -12,6 +12,7 @@ import h5py
 
 from brlbench.arrays import Array
 from brlbench.contract.trained import Training
+from brlbench.engine.journal import journal_path
 from brlbench.engine.pool import Block
 from brlbench.engine.precision import is_precise, looks
 from brlbench.storage import hdf5
@@ -105,6 +106,22 @@ class Workspace:
                 parts.append(Episodes.from_arrays(arrays).part(rows))
         return Episodes.joined(parts) if parts else None
 
+    def journal_folder(self, cell: Cell) -> Path:
+        """Nothing in it is ever removed."""
+        return self.folder / "journals" / cell.journal_key
+
+    def journals(self, cell: Cell) -> dict[int, Path]:
+        """By episode, those that hold anything."""
+        paths = self.journal_folder(cell).glob("*.jsonl")
+        return {int(path.stem): path for path in paths if path.stem.isdigit() and path.stat().st_size}
+
+    def write_journal(self, cell: Cell, episode: int, content: bytes) -> None:
+        with hdf5.replacing(journal_path(self.journal_folder(cell), episode)) as temporary:
+            temporary.write_bytes(content)
+
+    def inputs_folder(self, key: str) -> Path:
+        return self.folder / "inputs" / key
+
     def precise_at(self, seeds: list[Cell], most: int) -> int | None:
         """The first look, of `most` episodes or fewer, at which an agent's cells are known to reach their precision."""
         cell = seeds[0]
@@ -120,7 +137,7 @@ class Workspace:
 
     def inputs(self, key: str) -> Inputs | None:
         """What users' code took in for the work under a key; None if no such work was begun here."""
-        if not (folder := self.folder / "inputs" / key).is_dir():
+        if not (folder := self.inputs_folder(key)).is_dir():
             return None
         try:
             return {(name, was) for path in folder.glob("*.json") for name, was in json.loads(path.read_bytes())}
@@ -129,7 +146,7 @@ class Workspace:
 
     def add_inputs(self, key: str, inputs: Inputs) -> None:
         """Before the work is saved. Any rank may call this."""
-        if not (path := self.folder / "inputs" / key / f"{digest(sorted(inputs))}.json").exists():
+        if not (path := self.inputs_folder(key) / f"{digest(sorted(inputs))}.json").exists():
             with hdf5.replacing(path) as temporary:
                 temporary.write_text(json.dumps(sorted(inputs)))
 

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from brlbench import limits
 from brlbench.contract.agent import Agent, is_tuned, parameters_of
+from brlbench.contract.external import incidental_to
 from brlbench.errors import Error, describe_exception
 from brlbench.fields import by_field_name
 from brlbench.study.agent_types import AgentType, agent_type, standard_type
@@ -48,7 +49,8 @@ def expand_agents(entry: AgentEntry, place: Place, document: Document, sources: 
         if (size := prod(map(len, axes.values()))) > limits.CELLS:
             raise Error(f"a grid of {size:,} agents is past the limit of {limits.CELLS:,} cells")
         grid = [_build(cls, given | dict(zip(axes, values, strict=True))) for values in product(*axes.values())]
-    shown = [key for key in axes if len(axes[key]) > 1] if entry.name else given
+    shown = [key for key in axes if len(axes[key]) > 1] if entry.name else list(given)
+    shown = [key for key in shown if key in axes or key not in incidental_to(grid[0])]
     stem = entry.name or kind.rpartition(":")[2]
     names = (label(stem, {k: v for k, v in parameters_of(agent).items() if k in shown}) for agent in grid)
     return [NamedAgent(name, kind, loaded, agent, entry, place) for name, agent in zip(names, grid, strict=True)]

@@ -47,6 +47,8 @@ class AgentSpec:
     revision: str  # changes with its code
     files: list[str] = field(default_factory=list)
     compiled: bool = True
+    external: bool = False
+    incidental: list[str] = field(default_factory=list)  # parameters that are in no key
 
     @property
     def built_in(self) -> bool:
@@ -109,6 +111,10 @@ class Work:
     @property
     def runs_users_code(self) -> bool:
         return bool(self.pool.sampler)
+
+    @property
+    def is_external(self) -> bool:
+        return False
 
     @property
     def sure_episodes(self) -> int:
@@ -174,6 +180,15 @@ class Cell(Work):
         return super().runs_users_code or not self.spec.built_in
 
     @property
+    def is_external(self) -> bool:
+        return self.spec.external
+
+    @property
+    def journal_key(self) -> str:
+        """Names an external agent's decisions. They serve again when only what is measured changes."""
+        return f"{self.search_key}-{self.pool.key}"
+
+    @property
     def sure_episodes(self) -> int:
         return min(self.episodes, FIRST_LOOK) if self.scoring.precision else self.episodes
 
@@ -190,7 +205,8 @@ class Cell(Work):
     def search_key(self) -> str:
         """Names the agent as it leaves its offline step."""
         spec, offline, (discount, horizon, reset_every) = self.spec, self.offline, self.protocol
-        agent = spec.kind, spec.parameters, f"{self.pool.revision}.{spec.revision}"
+        parameters = {name: value for name, value in spec.parameters.items() if name not in spec.incidental}
+        agent = spec.kind, parameters, f"{self.pool.revision}.{spec.revision}"
         search = self.prior_digest, self.pool.seed, discount, horizon, offline.tuning
         tuned_for = self.scoring.measure if offline.tuning and self.scoring.measure != "score" else None
         seldom = _used(reset_every=reset_every, measure=tuned_for, offline_seed=offline.seed)

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from brlbench import limits
 from brlbench.contract.agent import parameters_of
 from brlbench.contract.arguments import told_to
+from brlbench.contract.external import ExternalAgent, incidental_to
 from brlbench.contract.hooks import check_suitable, is_compiled, with_defaults
 from brlbench.contract.trained import TrainedAgent
 from brlbench.engine.setting import Setting
@@ -114,6 +115,8 @@ class _Expansion:
                 with self._document.at(*agent.place), agent.loaded.running():
                     for candidate in space_of(agent.agent).candidates(self._effort(agent)["pulls"]):
                         check_suitable(candidate, setting.prior, setting.protocol)
+                    if isinstance(agent.agent, ExternalAgent) and setting.curves and setting.curves.tests:
+                        raise Error("an external agent has no frozen policy to test: write `curves: {tests: 0}`")
                 cell, recipe = self._cell(test, prior, setting, stakes, agent), recipe_of(agent.agent)
                 if self._model.optimum:
                     cell = self._with_optimum(cell, setting, self._model.optimum)
@@ -200,7 +203,13 @@ class _Expansion:
             prior_digest=setting.prior.digest,
             agent=named.name,
             spec=AgentSpec(
-                named.type, parameters_of(agent), named.loaded.revision, named.entry.files, is_compiled(agent)
+                named.type,
+                parameters_of(agent),
+                named.loaded.revision,
+                named.entry.files,
+                is_compiled(agent),
+                external=isinstance(agent, ExternalAgent),
+                incidental=incidental_to(agent),
             ),
             offline=OfflineStep(
                 tuning=self._effort(named) if space.needs_search else None,

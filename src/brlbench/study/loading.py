@@ -46,7 +46,7 @@ def loaded_agent(cell: Cell, folder: Path) -> Iterator[Agent]:
 def code_behind(cell: Work, folder: Path) -> Iterator[tuple[UserCode, set[str]]]:
     """The cell's agent and sampler, if this process has loaded them from files, with the keys of the work of each."""
     if isinstance(cell, Cell) and (agent := already_loaded(cell.spec.type.rpartition(":")[0], folder, cell.spec.files)):
-        yield agent, cell.work_keys - {cell.pool.key}
+        yield agent, cell.work_keys - {cell.pool.key} | ({cell.journal_key} if cell.is_external else set())
     named = cell.pool.sampler
     if named and (sampler := already_loaded(named["function"].rpartition(":")[0], folder, named["files"])):
         yield sampler, {cell.key, cell.pool.key}

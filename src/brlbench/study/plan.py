@@ -34,6 +34,12 @@ class Plan:
         return [*self.cells, *self.baselines]
 
     @property
+    def journalled(self) -> list[Cell]:
+        """For each journal of an external agent, the cell that takes most of it."""
+        external = sorted((cell for cell in self.cells if cell.is_external), key=lambda cell: cell.episodes)
+        return list({cell.journal_key: cell for cell in external}.values())
+
+    @property
     def optimum_work(self) -> list[Work]:
         return [*self.baselines, *self.ceilings]
 
@@ -106,6 +112,8 @@ class Plan:
             return False
         if isinstance(work, CeilingWork):
             return work.revision == work.ceiling.revision
+        if work.is_external:  # its stored actions need no agent
+            return True
         spec = cast(Cell, work).spec
         cls = BUILT_IN.get(spec.type)
         return bool(cls and spec.revision in [AgentType(cls).revision, *map(str, getattr(cls, "same_steps_as", ()))])

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from brlbench.kernels.cache import cache_folder
+from brlbench.redaction import is_secret
 
 Inputs = set[tuple[str, str]]  # names and fingerprints
 ABSENT, WRITTEN = "", "written"  # the last is for what the code writes itself, and so is no input
@@ -46,14 +47,15 @@ class Reads:
     def inputs(self, folder: Path) -> Inputs:
         """Temporary files, which are gone, are left out."""
         read = {(path, fingerprint(path)) for path, was in self._read().items() if not was or stamp(path)}
-        written = {(path, WRITTEN) for path in self._written if stamp(path)}
+        written = {(path, WRITTEN) for path in self._written.copy() if stamp(path)}
         return {(self.name(path, folder), mark) for path, mark in read | written}
 
     def name(self, path: Path, folder: Path) -> str:
         return name_of(os.path.relpath(path, self._cwd) if path in self._relative else str(path), folder)
 
     def _read(self) -> dict[Path, tuple[int, ...]]:
-        return {path: was for path, was in self._stamps.items() if path not in self._written}
+        """From a copy, since an external agent's threads go on opening files."""
+        return {path: was for path, was in self._stamps.copy().items() if path not in self._written}
 
 
 def name_of(file: str, folder: Path) -> str:
@@ -88,7 +90,8 @@ def variables_named(text: str) -> Iterable[str]:
     if not re.search(r"\b(environ|getenv)\b", text):
         return []
     direct = re.findall(r"""(?:environ|getenv)(?:\.get)?[(\[]["'](\w+)["']""", text)
-    return {f"${name}" for name in [*direct, *re.findall(r"""["']([A-Z][A-Z0-9_]+)["']""", text)]}
+    named = [*direct, *re.findall(r"""["']([A-Z][A-Z0-9_]+)["']""", text)]
+    return {f"${name}" for name in named if not is_secret(name)}  # not even a key's hash is stored
 
 
 def stamp(path: Path) -> tuple[int, ...]:

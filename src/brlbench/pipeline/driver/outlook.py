@@ -26,7 +26,10 @@ def outlook(run: Run, missing: Mapping[str, list[range]], jobs: Mapping[str, Job
     compiling = _compiling_seconds(run, [cell for cell in run.plan.played if missing[cell.key]])
     parts = [f"{duration(work)} of work", f"{duration(starting)} to start jobs and write the report"]
     parts += [f"{duration(compiling)} to compile, which happens once"] if compiling else []
-    return f"about {duration(work + starting + compiling)} of core time is left: {', '.join(parts)}"
+    left = f"about {duration(work + starting + compiling)} of core time is left: {', '.join(parts)}"
+    if any(missing[cell.key] for cell in run.plan.journalled):
+        return f"{left}. That guesses a second or two for each call to an external agent, and none was made"
+    return left
 
 
 def _compiling_seconds(run: Run, cells: list[Cell]) -> float:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from brlbench.contract.hooks import with_defaults
+from brlbench.engine.journal import Journal
 from brlbench.errors import Error
 from brlbench.pipeline import stages
 from brlbench.pipeline.context import Context
@@ -22,10 +23,12 @@ from brlbench.pipeline.driver.timing import timed_prices
 from brlbench.pipeline.items import Item
 from brlbench.pipeline.publish import retract
 from brlbench.pipeline.schedule import LOGS, PLAN, RUNS
+from brlbench.pipeline.stages.rounds import RoundItem
 from brlbench.pipeline.stale import Audit, resting_on
 from brlbench.storage.archive import NAME, Archive, write_archive
 from brlbench.storage.hdf5 import Damaged
 from brlbench.storage.workspace import FOLDER, Workspace, gaps
+from brlbench.study.cells import Cell
 from brlbench.study.costs import Price, estimate_prices
 from brlbench.study.document import Document
 from brlbench.study.expand import expand_study
@@ -45,6 +48,11 @@ class Run:
         self.out, self.workspace = out, Workspace(out / FOLDER, tidies=False)
         self.cwd, self._audit = Path.cwd(), Audit(plan, self.loader)  # users' code runs in the caller's folder
         self._lock: int | None = None
+        for name in {cell.agent for cell in in_hand if cell.is_external}:
+            warnings.warn(
+                f"{name} is an object, so no later run can reuse its decisions: name it as 'file.py:Class'",
+                stacklevel=1,
+            )
 
     @classmethod
     def of(cls, study: Path, out: Path) -> Self:
@@ -63,12 +71,26 @@ class Run:
     def seconds_left(self, missing: Mapping[str, list[range]]) -> dict[str, float]:
         return {key: sum(map(len, missing[key])) * seconds for key, seconds in self.unit_seconds().items()}
 
+    def calls_left(self, cell: Cell, missing: Mapping[str, list[range]]) -> int:
+        """The decisions that an external agent has yet to make; with a `precision`, at most."""
+        wanted = {episode for units in missing[cell.key] for episode in units}
+        for item in self.items.values():
+            if isinstance(item, RoundItem) and item.cell.key == cell.key:
+                wanted.update(item.first + unit for units in missing[item.key] for unit in units)
+        stored = {n: Journal(path.read_bytes()) for n, path in self.workspace.journals(cell).items() if n in wanted}
+        for archive, other, episodes in self._archived_journals():
+            for episode in episodes & wanted if other.journal_key == cell.journal_key else []:
+                with _or_computed_again():
+                    stored[episode] = Journal(archive.journal(cell, episode))
+        return len(wanted) * cell.protocol.horizon - sum(len(journal.steps()) for journal in stored.values())
+
     def time_users_agents(self, missing: Mapping[str, list[range]]) -> None:
         """Those with work left. It takes a second or so for each, and a minute at most."""
         cells = [
             cell
             for cell in self.plan.cells
             if cell.scoring.precision or missing[cell.key] or missing.get(cell.search_key)
+            if not cell.is_external
         ]
         with chdir(self.cwd):
             self._estimates |= timed_prices(self.plan, cells, self._estimates, self.loader)
@@ -93,11 +115,17 @@ class Run:
         for stale in (RUNS, LOGS):
             shutil.rmtree(folder / stale, ignore_errors=True)
         write_archive(folder / PLAN, self.plan)
+        self._audit.check_journals(self.workspace)
+        for archive, cell, episodes in self._archived_journals():
+            self._audit.adopt(archive, [cell.journal_key], self.workspace)
+            for episode in episodes:
+                with _or_computed_again():
+                    self.workspace.write_journal(cell, episode, archive.journal(cell, episode))
         missing, reused = self._not_in_workspace(), dict[Path, set[str]]()
         for archive, item in self._offers(missing):
             with _or_computed_again():
                 if item.archived(archive):
-                    self._audit.adopt(archive, item, self.workspace)
+                    self._audit.adopt(archive, [item.key, *item.needs], self.workspace)
                     item.restore(archive, self.workspace)
                     reused.setdefault(archive.path, set()).add(item.key)
         discarded = self._audit.discard_stale(self.workspace, say)
@@ -118,15 +146,23 @@ class Run:
         return {key: item.missing(self.workspace, range(item.size)) for key, item in self.items.items()}
 
     def _offers(self, missing: Mapping[str, list[range]]) -> Iterator[tuple[Archive, Item]]:
-        """Each unfinished item with each archive that may have it: the output folder's, and one beside the study."""
+        """Each unfinished item with each archive that may have it."""
+        for archive, unfit in self._archives():
+            yield from ((archive, item) for key, item in self.items.items() if missing[key] and key not in unfit)
+
+    def _archived_journals(self) -> Iterator[tuple[Archive, Cell, set[int]]]:
+        """The episodes whose journals only an archive has."""
+        for archive, unfit in self._archives() if self.plan.journalled else []:
+            for cell in (cell for cell in self.plan.journalled if cell.journal_key not in unfit):
+                yield archive, cell, set(archive.journals(cell)) - self.workspace.journals(cell).keys()
+
+    def _archives(self) -> Iterator[tuple[Archive, set[str]]]:
+        """The output folder's and one beside the study, each with the keys not to take from it."""
         for path in dict.fromkeys([self.out / NAME, self.loader.folder / NAME]):
             try:
                 archive = Archive(path) if path.exists() else None
                 if archive and archive.plan.cells:
-                    unfit = resting_on(self._audit.unfit(archive, self.workspace), self.items)
-                    yield from (
-                        (archive, item) for key, item in self.items.items() if missing[key] and key not in unfit
-                    )
+                    yield archive, resting_on(self._audit.unfit(archive, self.workspace), self.items)
             except Error as error:
                 warnings.warn(f"{error}; nothing of it is reused", stacklevel=1)
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from math import inf
 from typing import Self
 
@@ -15,6 +16,7 @@ from brlbench.engine.loop import lanes_of
 from brlbench.engine.outcomes import Outcomes, measure
 from brlbench.pipeline.context import Context
 from brlbench.pipeline.items import SAVE_SECONDS, Item
+from brlbench.pipeline.stages.external import play_externally
 from brlbench.pipeline.stages.pool import kept_block
 from brlbench.pipeline.stages.search import chosen_for
 from brlbench.pipeline.stages.train import judged_setting, training_of
@@ -33,13 +35,13 @@ _PIECE_BYTES = 20_000_000
 
 
 class EpisodesItem(Item):
-    divisible = True
     first = 0  # the episode that its first unit is
 
     def __init__(self, cell: Work) -> None:
         self.key, self.size = cell.key, cell.sure_episodes
         self.needs = [*sorted(cell.work_keys - {cell.key}), *cell.trainings]
         self.cell, self.rule = cell, "optimum" if isinstance(cell, CeilingWork) else "shard"
+        self.divisible = not cell.is_external  # several jobs would each make `concurrency` calls at once
 
     @classmethod
     def all_of(cls, plan: Plan) -> Iterator[Self]:
@@ -53,25 +55,29 @@ class EpisodesItem(Item):
     @classmethod
     def compute_all(cls, workers: Workers, work: Sequence[tuple[Self, range]]) -> None:
         context, items = workers.context, {item.cell.id: item for item, _ in work}
-        splitters, left = {cell_id: _Splitter(workers, item.cell) for cell_id, item in items.items()}, Counter[str]()
+        splitters = {key: _Splitter(workers, item.cell) for key, item in items.items() if not item.cell.is_external}
+        left = Counter[str]()
         for item, units in work:
             left[item.cell.id] += len(units)
-        shifted = ((item.cell.id, range(item.first + units.start, item.first + units.stop)) for item, units in work)
-        tasks = (task for cell_id, episodes in shifted for task in splitters[cell_id].tasks(episodes))
+        shifted = [(item.cell.id, range(item.first + units.start, item.first + units.stop)) for item, units in work]
+        tasks = (task for key, episodes in shifted if key in splitters for task in splitters[key].tasks(episodes))
+        external = play_externally(context, [(key, episodes) for key, episodes in shifted if key not in splitters])
         unsaved: list[_Stretch] = []
         try:
-            for finished in workers.as_finished(_play, tasks):
+            for finished in chain((each and each[1] for each in workers.as_finished(_play, tasks)), external):
                 if finished:
-                    cell_id, episodes, played, seconds = finished[1]
+                    cell_id, episodes, played, seconds = finished
                     size = sum(values.nbytes for values in played.outcomes.values())
                     _add(_Stretch(cell_id, episodes, [played], size), unsaved)
-                    splitters[cell_id].pace = seconds / len(episodes)
+                    if cell_id in splitters:
+                        splitters[cell_id].pace = seconds / len(episodes)
                     left[cell_id] -= len(episodes)
                     context.monitor.count(items[cell_id].key, len(episodes), seconds)
                 for stretch in [each for each in unsaved if each.is_due or not left[each.cell_id]]:
                     stretch.save(context)
                     unsaved.remove(stretch)
         finally:  # also on Ctrl-C, and when an agent fails
+            external.close()
             for stretch in unsaved:
                 stretch.save(context)
 

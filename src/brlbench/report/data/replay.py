@@ -10,9 +10,11 @@ from brlbench.arrays import Array
 from brlbench.contract.agent import Agent
 from brlbench.contract.trained import with_training
 from brlbench.engine.environment import discounted_total
+from brlbench.engine.journal import Journal
 from brlbench.engine.judged import verdicts
 from brlbench.engine.loop import Play, played_with
 from brlbench.engine.pool import block_number, draw_block, select
+from brlbench.engine.script import Script
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error
 from brlbench.problems.families import Family, Sampler
@@ -32,7 +34,7 @@ class Replay:
         The true MDP: its probabilities and its mean rewards.
     steps : DataFrame
         step, state, action, next_state and reward; with `optimum`, also loss and best_action, as judged.
-        After a reset, the state is not the last next_state.
+        After a reset, the state is not the last next_state. An external agent's notes follow.
     discounted_return : float
     """
 
@@ -58,7 +60,10 @@ def agent_of(archive: Archive, cell: Cell, agent_class: type[Agent] | None = Non
 def replay_of(
     archive: Archive, cell: Cell, episode: int, agent_class: type[Agent] | None, sampler: Sampler | None
 ) -> Replay:
-    agent = agent_of(archive, cell, agent_class)
+    stored = archive.episodes(cell)
+    if cell.is_external and not (stored and episode in stored.outcomes["episode"]):
+        raise Error(f"the archive has no episode {episode} of {cell.agent}, and an external agent is not asked again")
+    agent = Script(outcomes=stored.outcomes) if stored and cell.is_external else agent_of(archive, cell, agent_class)
     if episode not in range(cell.episodes):
         raise Error(f"{cell.id} has episodes 0 to {cell.episodes - 1}, not {episode}")
     if archive.is_unrepeatable(cell):
@@ -71,11 +76,21 @@ def replay_of(
             raise Error(f"{cell.test} is a user's family, and an archive's code is never run: pass its `sampler`")
         setting = replace(setting, test=Family.of(sampler, b""))
     replay = _play(agent, setting, int(episode))
-    if stored := archive.episodes(cell):
+    if cell.is_external:
+        replay = replace(replay, steps=_with_notes(replay.steps, Journal(archive.journal(cell, int(episode)))))
+    if stored:
         archived = stored.outcomes["discounted_return"][stored.outcomes["episode"] == episode]
         if not np.allclose(archived, replay.discounted_return):
             warnings.warn(f"this is not the archived episode, whose return is {archived[0]:g}", stacklevel=3)
     return replay
+
+
+def _with_notes(steps: pd.DataFrame, journal: Journal) -> pd.DataFrame:
+    notes = []
+    for move in steps[["state", "action", "next_state", "reward"]].itertuples(index=False):
+        notes.append(decision.notes if (decision := journal.recall(move.state)) else {})
+        journal.observe(*move)
+    return steps.join(pd.DataFrame(notes), rsuffix="_noted")
 
 
 def _play(agent: Agent, setting: Setting, episode: int) -> Replay:
