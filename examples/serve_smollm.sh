@@ -14,5 +14,6 @@ if [ ! -e "$folder/smollm.gguf" ]; then
     "$folder/converter/bin/python" "$(dirname "$0")/smollm_gguf.py" "$folder/unfinished.gguf"
     mv "$folder/unfinished.gguf" "$folder/smollm.gguf"
 fi
+# conda-forge's build is quick only on 32-bit numbers, which it hands to MKL.
 exec "$folder/server/bin/llama-server" --model "$folder/smollm.gguf" --host 127.0.0.1 --port 8080 \
-    --parallel 4 --ctx-size 16384 --threads 1 "$@"
+    --parallel 4 --ctx-size 12288 --cache-type-k f32 --cache-type-v f32 --flash-attn off --cache-ram 0 --threads 1 "$@"

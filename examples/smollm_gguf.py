@@ -39,9 +39,7 @@ heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_valu
 for name, weights in load_file(folder / "model.safetensors").items():
     if count := heads.get(name.split(".")[-2]):  # llama.cpp rotates neighbouring rows, not the halves of a head
         weights = weights.reshape(count, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
-    kind = gguf.GGMLQuantizationType.Q8_0 if weights.ndim == 2 else gguf.GGMLQuantizationType.F32
-    stored = gguf.quantize(weights.astype(np.float32), kind)
-    out.add_tensor(renamed.get_name(name, try_suffixes=[".weight"]), stored, raw_dtype=kind)
+    out.add_tensor(renamed.get_name(name, try_suffixes=[".weight"]), weights.astype(np.float32))
 
 out.write_header_to_file()
 out.write_kv_data_to_file()

@@ -27,8 +27,8 @@ from brlbench.study.published import SHIPPED, read_figures
 
 README = ROOT / "README.md"
 PAGES = [README, ROOT / "config/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-# Their commands need a cluster or a peer's build, or start these tests. They are checked for spelling, and not run.
-NOT_FOR_A_SHELL = {"clusters.md", "speed.md", "architecture.md"}
+# Their commands need a cluster, a server or a peer's build, or start these tests. They are checked for spelling only.
+NOT_FOR_A_SHELL = {"clusters.md", "speed.md", "architecture.md", "language-models.md"}
 # The most effort that a test spends on a study that no command of its page runs.
 CAPS = {"episodes": 4, "horizon": 20, "pulls": 100, "samples": 1000, "scenarios": 2}
 

@@ -4,6 +4,7 @@ So the work folder keeps a ledger of inputs for each such key. Work is reused on
 of its episodes come out the same again.
 """
 
+import shutil
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import chdir, closing
@@ -66,7 +67,9 @@ class Audit:
 
     def check_journals(self, workspace: Workspace) -> None:
         """No replay can tell whether a change matters to an external agent, and asking again costs: the user says."""
-        for cell in filter(workspace.journals, self._plan.journalled):
+        for cell in self._plan.journalled:
+            if not workspace.journals(cell):  # nothing rests on what it read so far
+                shutil.rmtree(workspace.inputs_folder(cell.journal_key), ignore_errors=True)
             for name in reads.changed(workspace.inputs(cell.journal_key) or set(), *self._places):
                 change = f"{name.removeprefix('./')} has changed since {cell.agent} made its stored decisions"
                 advice = "If that changes its answers, choose another output folder"

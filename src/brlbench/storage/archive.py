@@ -99,6 +99,7 @@ def _attributes(work: Work) -> dict[str, str]:
     if isinstance(work, Cell):
         found |= {"prior": work.prior, "agent": work.agent, "search": work.search_key if work.offline.tuning else ""}
         found["training"] = work.training_key if work.offline.training else ""
+        found |= {"journal": work.journal_key} if work.is_external else {}
     return found | ({"judge": work.judge} if work.judge else {})
 
 

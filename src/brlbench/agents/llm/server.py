@@ -2,10 +2,13 @@
 
 import os
 from functools import lru_cache
+from threading import Lock
 from typing import Any, NamedTuple
 
 from brlbench.errors import Error
 from brlbench.redaction import redacted
+
+_LOADING = Lock()  # the client imports its parts when they are first used, which threads can deadlock
 
 
 class Reply(NamedTuple):
@@ -22,13 +25,15 @@ class Server(NamedTuple):
     retries: int
 
     def ask(self, model: str, messages: list[dict[str, str]], options: dict[str, Any]) -> Reply:
-        import openai
-
         key = os.environ.get(self.api_key_env, "").strip() if self.api_key_env else ""
         if self.api_key_env and not key:
             raise Error(f"the environment variable {self.api_key_env}, which `api_key_env` names, is not set")
+        with _LOADING:
+            import openai
+
+            completions = _client(self, key).chat.completions
         try:
-            answer = _client(self, key).chat.completions.create(model=model, messages=messages, extra_body=options)
+            answer = completions.create(model=model, messages=messages, extra_body=options)
         except openai.APIError as error:
             advice = "; name your key's variable as `api_key_env`" * (not key and "401" in str(error))
             raise Error(f"{self.base_url}: {redacted(str(error), key):.500}{advice}") from None

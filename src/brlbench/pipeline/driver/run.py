@@ -90,7 +90,6 @@ class Run:
             cell
             for cell in self.plan.cells
             if cell.scoring.precision or missing[cell.key] or missing.get(cell.search_key)
-            if not cell.is_external
         ]
         with chdir(self.cwd):
             self._estimates |= timed_prices(self.plan, cells, self._estimates, self.loader)

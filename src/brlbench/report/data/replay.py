@@ -90,7 +90,7 @@ def _with_notes(steps: pd.DataFrame, journal: Journal) -> pd.DataFrame:
     for move in steps[["state", "action", "next_state", "reward"]].itertuples(index=False):
         notes.append(decision.notes if (decision := journal.recall(move.state)) else {})
         journal.observe(*move)
-    return steps.join(pd.DataFrame(notes), rsuffix="_noted")
+    return steps.join(pd.DataFrame(notes).rename(columns={name: f"noted_{name}" for name in steps}))
 
 
 def _play(agent: Agent, setting: Setting, episode: int) -> Replay:
