@@ -19,6 +19,7 @@ import brlbench
 from brlbench import Error, cli
 from brlbench.engine import external
 from brlbench.engine.loop import Play
+from brlbench.engine.precision import FIRST_LOOK
 from brlbench.pipeline.driver.run import Run
 from brlbench.report.caveats import caveats
 
@@ -221,6 +222,21 @@ def test_what_would_call_it_unstored_is_refused(tmp_path):
     with pytest.raises(Error, match="step 0: illegal action 7"):
         run(tmp_path, code=REMOTE.replace("random.SystemRandom().randrange(self.actions)", "7"))
     assert not any(path.read_bytes() for path in tmp_path.rglob("*.jsonl"))
+
+
+@pytest.mark.ci
+def test_a_sampler_and_a_precision_cost_no_second_call(tmp_path):
+    code = (
+        REMOTE + "\n    def draw(rng): return brlbench.Distribution(probabilities=[[[1], [1]]], rewards=[[[0], [1]]])"
+    )
+    keys = {"distributions": {"mine": {"sampler": "remote.py:draw"}}, "tests": "mine", "priors": "vague"}
+    keys |= {"horizon": 2, "episodes": FIRST_LOOK + 5, "precision": 1e-6}
+    study(tmp_path, {}, keys, code)
+    assert f"up to {2 * keys['episodes']:,} calls" in typed("plan", "study.yaml")
+    for _ in "12":  # the second replays episodes, to check the sampler
+        assert run(tmp_path, {"concurrency": 4}, keys, code).summary["episodes"][0] == keys["episodes"]
+    assert "1 cells are identical" in typed("verify", "out/results.h5", "--replay", "3", "--run-code")
+    assert len(calls(tmp_path)) == 2 * keys["episodes"]
 
 
 @pytest.mark.ci

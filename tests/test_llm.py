@@ -167,6 +167,11 @@ def test_a_summary_counts_and_a_template_keeps_its_other_braces():
     ]
 
 
+def test_the_page_shows_the_example():
+    study = (ROOT / "examples/language_model.yaml").read_text().partition("\n")[2]
+    assert study in (ROOT / "docs/language-models.md").read_text(encoding="utf-8")
+
+
 @pytest.fixture
 def smollm():
     """The first use installs 2 GB, in the user's cache or the folder that SMOLLM names."""

@@ -44,8 +44,7 @@ class Journal:
         return next((each for each in stored if each.seal == self._seal(state, each.action)), None)
 
     def write(self, file: BinaryIO, state: int, action: int, seconds: float, notes: dict[str, Any]) -> Decision:
-        notes = json.loads(redacted(json.dumps(notes, default=_plain, skipkeys=True)))
-        decision = Decision(len(self.history), action, seconds, notes, self._seal(state, action))
+        decision = Decision(len(self.history), action, seconds, _storable(notes), self._seal(state, action))
         file.write(f"{json.dumps(decision._asdict())}\n".encode())
         file.flush()
         os.fsync(file.fileno())
@@ -76,5 +75,11 @@ def opened(path: Path) -> Iterator[tuple[Journal, BinaryIO]]:
         yield Journal(content), file
 
 
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else repr(value)
+def _storable(value: Any) -> Any:
+    """Whatever the notes hold, the decision must be stored, and no key with it."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {redacted(str(name)): _storable(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_storable, value))
+    return value if isinstance(value, int | float | None) else redacted(str(value))

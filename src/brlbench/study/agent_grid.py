@@ -60,7 +60,8 @@ def label(name: str, values: dict[str, Any]) -> str:
     """As in bamcp(simulations=10)."""
 
     def show(value: Any) -> str:
-        return "tuned" if is_tuned(value) else str(value).removesuffix(".0" if isinstance(value, float) else "")
+        text = str(value).removesuffix(".0" if isinstance(value, float) else "")
+        return "tuned" if is_tuned(value) else text.replace("\n", " ")
 
     return f"{name}({', '.join(f'{key}={show(value)}' for key, value in values.items())})" if values else name
 
