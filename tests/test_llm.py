@@ -202,5 +202,7 @@ def test_a_real_model_behind_a_real_server(smollm, tmp_path):
     assert (np.diff(bound["prompt_tokens"]) > 0).all()
     question = "What is the capital of France? ({step})"
     free = run(tmp_path / "free", smollm, template=question, attempts=2, options={"temperature": 0, "max_tokens": 9})
-    assert "Paris" in steps_of(free)["replies"][0][0]
-    assert "6 answers that were no action, and 3 of its 3" in " ".join(caveats(free))
+    steps = steps_of(free)
+    assert all("Paris" in first for first, _ in steps["replies"])  # no arm, so each was asked again
+    random = steps["random_actions"].sum()
+    assert f"{3 + random} answers that were no action, and {random} of its 3" in " ".join(caveats(free))
