@@ -12,6 +12,7 @@ from brlbench.agents.help import with_parameters
 from brlbench.agents.hidden import BeamSearch
 from brlbench.agents.ids import IDS
 from brlbench.agents.learned_value import LearnedValue
+from brlbench.agents.llm.agent import LLM
 from brlbench.agents.optimal import Optimal
 from brlbench.agents.q_learning import QLearning
 from brlbench.agents.random import Random
@@ -34,6 +35,7 @@ BY_TYPE: dict[str, type[Agent]] = {  # as studies name them
     "gittins": Gittins,
     "ids": IDS,
     "learned_value": LearnedValue,
+    "llm": LLM,
     "naive_bayes": NaiveBayes,
     "opps": OPPS,
     "optimal": Optimal,
