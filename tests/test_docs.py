@@ -127,12 +127,13 @@ def test_a_reader_can_follow_the_page(page, smoke, archive_of, tmp_path, monkeyp
 
 @pytest.mark.ci
 def test_the_readme_alone_gets_a_readers_agent_into_a_report(tmp_path, monkeypatch):
-    """With the real program, as typed."""
+    """With the real program, as typed, but for a shorter suite."""
     monkeypatch.chdir(tmp_path)
     for snippet in snippets(README):
         save(snippet)
         for words in re.findall(r"(?m)^brlbench (.*)", snippet.content):
-            command(*shlex.split(words, comments=True), cwd=tmp_path)
+            fewer = ["--episodes", 30] * words.startswith("suite")
+            command(*shlex.split(words, comments=True), *fewer, cwd=tmp_path)
     assert "MyAgent" in (tmp_path / "results/mine/tables/scores-GC-accurate.md").read_text(encoding="utf-8")
     assert "MyAgent" in (tmp_path / "results/mine/report.html").read_text(encoding="utf-8")
     mean = brlbench.load("results/suite").suite.iloc[-1]

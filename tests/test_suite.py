@@ -1,6 +1,5 @@
 """The suite: its shares, its stored figures, and agents that cannot play all of it."""
 
-import re
 from math import hypot
 
 import numpy as np
@@ -107,7 +106,7 @@ def test_an_agent_that_refuses_a_problem_keeps_the_others_and_is_told_why():
         plan = plan_of({"mine": UCB1(), "other": PSRL()})
     suite = standing(plan, 0.5)
     assert [test for test, share in suite.own[0].shares.items() if share.mean > 0] == BANDITS
-    assert re.search(r"mine has no mean share.* and rl2_mdp; other has a mean share of 0\.500 ± ", headline(suite))
+    assert "mine has a share on 4 of the 9 problems, and so no mean; other has a mean share of 0.500" in headline(suite)
 
 
 def test_a_batched_learner_is_refused_only_if_it_takes_no_rewards():

@@ -5,7 +5,7 @@ from math import ceil, isnan, nan
 
 from brlbench.report.data.suite import ALL, MEAN, Standing, Suite
 from brlbench.report.tables.content import AGENT, TEST, Table
-from brlbench.report.text import MISSING, estimate, listing
+from brlbench.report.text import MISSING, estimate
 from brlbench.stats.intervals import Estimate
 
 _SCALE = "A share is 0 for random play and 1 for the Bayes-optimal score, with 95% intervals."
@@ -15,8 +15,8 @@ _NO_MEAN_NOTE = "An agent that does not play every problem has no mean."
 
 def headline(suite: Suite) -> str:
     def about(standing: Standing) -> str:
-        if lacking := [test for test in suite.references if isnan(standing.shares[test].mean)]:
-            return f"{standing.agent} has no mean share, for want of a share on {listing(lacking, most=len(lacking))}"
+        if (count := sum(not isnan(standing.shares[test].mean) for test in suite.references)) < len(suite.references):
+            return f"{standing.agent} has a share on {count} of the {len(suite.references)} problems, and so no mean"
         return f"{standing.agent} has a mean share of {_mean(standing.shares[ALL])}"
 
     return f"On version {suite.version} of the suite, {'; '.join(map(about, suite.own))}."
