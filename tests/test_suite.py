@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT, command, pieces, write_study
+from typer.testing import CliRunner
 
 import brlbench
-from brlbench import shipped
+from brlbench import cli, shipped
 from brlbench.agents import PSRL, UCB1
 from brlbench.report.data.suite import ALL, Suite, suite_of
 from brlbench.report.tables.formats import markdown
@@ -153,6 +154,12 @@ def test_an_agent_that_can_play_nothing_is_an_error():
 def test_a_study_cannot_change_the_suite(text, message, tmp_path):
     with pytest.raises(brlbench.Error, match=message):
         read_study(write_study(tmp_path, f"{text}\nagents: random"))
+
+
+def test_plan_prices_the_exact_optimum_of_a_mixture(tmp_path):
+    study = write_study(tmp_path, "{tests: good_arm_easy, horizon: 3, agents: random, optimum: true}")
+    done = CliRunner().invoke(cli.app, ["plan", str(study), "--out", str(tmp_path)], catch_exceptions=False)
+    assert "(optimum)" in done.output
 
 
 def test_the_readme_has_the_stored_baselines():
