@@ -1,15 +1,15 @@
 """The suite: its shares, its stored figures, and agents that cannot play all of it."""
 
-import re
 from math import hypot
 
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT, command, pieces, write_study
+from typer.testing import CliRunner
 
 import brlbench
-from brlbench import shipped
+from brlbench import cli, shipped
 from brlbench.agents import PSRL, UCB1
 from brlbench.report.data.suite import ALL, Suite, suite_of
 from brlbench.report.tables.formats import markdown
@@ -107,7 +107,7 @@ def test_an_agent_that_refuses_a_problem_keeps_the_others_and_is_told_why():
         plan = plan_of({"mine": UCB1(), "other": PSRL()})
     suite = standing(plan, 0.5)
     assert [test for test, share in suite.own[0].shares.items() if share.mean > 0] == BANDITS
-    assert re.search(r"mine has no mean share.* and rl2_mdp; other has a mean share of 0\.500 ± ", headline(suite))
+    assert "mine has a share on 4 of the 9 problems, and so no mean; other has a mean share of 0.500" in headline(suite)
 
 
 def test_a_batched_learner_is_refused_only_if_it_takes_no_rewards():
@@ -154,6 +154,12 @@ def test_an_agent_that_can_play_nothing_is_an_error():
 def test_a_study_cannot_change_the_suite(text, message, tmp_path):
     with pytest.raises(brlbench.Error, match=message):
         read_study(write_study(tmp_path, f"{text}\nagents: random"))
+
+
+def test_plan_prices_the_exact_optimum_of_a_mixture(tmp_path):
+    study = write_study(tmp_path, "{tests: good_arm_easy, horizon: 3, agents: random, optimum: true}")
+    done = CliRunner().invoke(cli.app, ["plan", str(study), "--out", str(tmp_path)], catch_exceptions=False)
+    assert "(optimum)" in done.output
 
 
 def test_the_readme_has_the_stored_baselines():
