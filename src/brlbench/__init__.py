@@ -16,7 +16,9 @@ _HOMES = {
     "environment": "vector",
     "environments": "vector",
     "evaluate": "evaluation",
+    "grade": "histories.grading",
     "load": "report.results",
+    "record": "histories.recording",
     "run": "pipeline.from_python",
     "solve": "problems.solve",
 }

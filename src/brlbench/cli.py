@@ -29,6 +29,10 @@ Study = Annotated[str, typer.Argument(metavar="STUDY", help="A study's file, or 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The output folder; results/STUDY by default.")]
 Profile = Annotated[str | None, typer.Option(help="slurm, or the folder of a Snakemake profile.")]
 SnakemakeArguments = Annotated[list[str] | None, typer.Argument(metavar="[-- SNAKEMAKE_ARGS]")]
+Test = Annotated[str, typer.Option(metavar="NAME", help="A built-in problem, a file, or an entry such as '{room: 4}'.")]
+Discount = Annotated[float | None, typer.Option(metavar="X", help="In place of the test's own.")]
+Horizon = Annotated[int | None, typer.Option(metavar="N", help="Steps an episode, in place of the test's own.")]
+ResetEvery = Annotated[int | None, typer.Option(metavar="N", help="Steps a round, in place of the test's own.")]
 
 
 def _console() -> Console:
@@ -171,6 +175,8 @@ def verify(
     for cell, different in replay_samples(archive, replay, run_code) if replay else []:
         if archive.is_unrepeatable(cell):
             print(f"{cell.id}: not comparable (its agent differs even between two fresh starts)")
+        elif getattr(cell, "is_log", False):
+            print(f"{cell.id}: not comparable (a log that was made elsewhere)")
         elif different is None:
             theirs = "a user-written sampler" if cell.pool.sampler else "a user-written agent"
             advice = "its code or data is not to be had" if run_code else "--run-code would run it"
@@ -186,6 +192,52 @@ def verify(
         raise Error("replays differ, as they may on another CPU type or library version:\n  " + "\n  ".join(problems))
     if replay:
         print(f"Replays of {same} cells are identical to the archive.")
+
+
+@app.command()
+def record(
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help="psrl, file.py:Class, or '{type: bolt, eta: 1}'.")],
+    test: Test,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The HDF5 file to write.")] = Path("histories.h5"),
+    episodes: Annotated[int, typer.Option(metavar="N", help="How many; 1,000 by default.")] = 1000,
+    prior: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What the agent is told; the test by default.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Another seed gives other histories.")] = 1,
+    discount: Discount = None,
+    horizon: Horizon = None,
+    reset_every: ResetEvery = None,
+    no_bayes_q: Annotated[bool, typer.Option("--no-bayes-q", help="Leave out the Bayes-optimal values.")] = False,
+    cores: Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use; all by default.")] = None,
+) -> None:
+    """Write an agent's histories, with the best actions as labels, to train on."""
+    from brlbench.histories import commands
+
+    keys = {"episodes": episodes, "seed": seed, "discount": discount, "horizon": horizon, "reset_every": reset_every}
+    try:
+        commands.record(agent, test, prior, out, bayes_q=not no_bayes_q, cores=cores, **keys)
+    except KeyboardInterrupt:
+        print(INTERRUPTED, file=sys.stderr)
+        raise typer.Exit(128 + signal.SIGINT) from None
+
+
+@app.command()
+def grade(
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="A CSV file of steps, or a file from `record`.")],
+    test: Test,
+    discount: Discount = None,
+    horizon: Horizon = None,
+    reset_every: ResetEvery = None,
+    beside: Annotated[
+        Path | None, typer.Option(metavar="RESULTS.h5", help="Also make a report of the log among these results.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="For that report; results/LOG by default.")] = None,
+) -> None:
+    """Score a log that was made elsewhere."""
+    from brlbench.histories import commands
+
+    if folder := commands.grade(log, test, beside, out, discount=discount, horizon=horizon, reset_every=reset_every):
+        show(folder)
 
 
 @app.command("list")

@@ -34,7 +34,7 @@ from brlbench.hidden import exact
 from brlbench.hidden.graph import graph_of
 from brlbench.kernels.clock import charged_table
 from brlbench.kernels.jit import entry, inline, kernel
-from brlbench.kernels.streams import argmax, number
+from brlbench.kernels.streams import ROUNDING, argmax, number
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.mixture import Mixture
 from brlbench.protocol import ENDLESS, Protocol
@@ -193,6 +193,30 @@ def _value_at_the_start(p: Programme) -> float:
     return value
 
 
+@inline
+def _restart(p: Programme) -> None:
+    forget(p.belief)
+    p.seen[:], p.steps[0] = 0, 0
+
+
+@inline
+def _advance(p: Programme, x: int, u: int, y: int, reward: float) -> None:
+    suppose(p.belief, x, u, y, reward, p.undo[0])
+    low, high = _step_words(p.belief, x, u, y, reward)
+    p.seen[0], p.seen[1], p.steps[0] = p.seen[0] + low, p.seen[1] + high, p.steps[0] + 1
+
+
+@entry
+def _follow(p: Programme, states: Array, actions: Array, successors: Array, rewards: Array, q: Array) -> None:
+    for i in range(len(q)):
+        _restart(p)
+        for t in range(q.shape[1]):
+            _search(p, states[i, t])
+            for u in range(len(p.q)):
+                q[i, t, u] = p.q[u]
+            _advance(p, states[i, t], actions[i, t], successors[i, t], rewards[i, t])
+
+
 def belief_count(prior: Distribution, protocol: Protocol) -> int:
     """At least as many beliefs as the prior can reach, or some number past the limit."""
     horizon = min(protocol.horizon, limits.HORIZON)
@@ -236,6 +260,18 @@ def optimal_score(prior: Distribution, protocol: Protocol) -> float:
     return exact.solved(prior, protocol).score if isinstance(prior, Mixture) else _solved(prior, protocol)[1]
 
 
+def optimal_q(
+    prior: Distribution, protocol: Protocol, states: Array, actions: Array, successors: Array, rewards: Array
+) -> Array:
+    """Q*[episode, step, action] of the belief before each step of some possible histories. Ties are exact."""
+    if isinstance(prior, Mixture):
+        return exact.bayes_q(prior, protocol, states, actions, successors, rewards)
+    q, steps = np.empty((*states.shape, prior.actions)), (each.astype(int) for each in (states, actions, successors))
+    _follow(deepcopy(_solved(prior, protocol)[0]), *steps, rewards, q)
+    best = q.max(axis=2, keepdims=True)
+    return np.where(q >= best - ROUNDING * np.abs(best), best, q)
+
+
 class Optimal(CompiledAgent):
     """Exactly Bayes-optimal for the study's horizon, where the beliefs can be counted."""
 
@@ -266,8 +302,7 @@ class Optimal(CompiledAgent):
 
     @staticmethod
     def reset(p: Programme, rng: Array) -> None:
-        forget(p.belief)
-        p.seen[:], p.steps[0] = 0, 0
+        _restart(p)
 
     @staticmethod
     def act(p: Programme, x: int, rng: Array) -> int:
@@ -276,9 +311,7 @@ class Optimal(CompiledAgent):
 
     @staticmethod
     def observe(p: Programme, x: int, u: int, y: int, rng: Array, reward: float) -> None:
-        suppose(p.belief, x, u, y, reward, p.undo[0])
-        low, high = _step_words(p.belief, x, u, y, reward)
-        p.seen[0], p.seen[1], p.steps[0] = p.seen[0] + low, p.seen[1] + high, p.steps[0] + 1
+        _advance(p, x, u, y, reward)
 
     def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
         if isinstance(prior, Mixture):

@@ -59,8 +59,16 @@ def verdicts(setting: Setting, env: Environment, steps: int) -> Verdicts:
 
 def judge(setting: Setting, env: Environment) -> dict[str, Array]:
     """The `luck` or the `sharpened_return`, and the discounted loss up to each of `loss_points` and in each state."""
-    steps, points = _steps_judged(setting), loss_points(setting)
-    luck, loss, _ = verdicts(setting, env, steps)
+    luck, loss, _ = verdicts(setting, env, _steps_judged(setting))
+    found = summed_losses(setting, env, loss)
+    if isinstance(setting.test, Mixture):
+        optimum = solved(setting.test, setting.protocol).score
+        return found | {"sharpened_return": optimum - discounted_total(loss, setting.protocol.discount)}
+    return found | {"luck": discounted_total(luck, setting.protocol.discount)}
+
+
+def summed_losses(setting: Setting, env: Environment, loss: Array) -> dict[str, Array]:
+    steps, points = loss.shape[1], loss_points(setting)
     by_state = np.zeros((len(loss), setting.test.states))
     np.add.at(
         by_state,
@@ -68,11 +76,7 @@ def judge(setting: Setting, env: Environment) -> dict[str, Array]:
         loss * setting.protocol.discount ** np.arange(steps),
     )
     losses = {"loss_by_step": discounted_sums(loss, setting.protocol.discount, points), "loss_by_state": by_state}
-    found: dict[str, Array] = {name: values.astype(np.float32) for name, values in losses.items()}
-    if isinstance(setting.test, Mixture):
-        optimum = solved(setting.test, setting.protocol).score
-        return found | {"sharpened_return": optimum - discounted_total(loss, setting.protocol.discount)}
-    return found | {"luck": discounted_total(luck, setting.protocol.discount)}
+    return {name: values.astype(np.float32) for name, values in losses.items()}
 
 
 def loss_points(setting: Setting) -> Array:

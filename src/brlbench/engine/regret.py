@@ -31,7 +31,7 @@ def gaps(setting: Setting, mdps: MDPs, env: Environment) -> Array:
 
 
 @inline
-def _step_back(solver: Induction) -> float:
+def step_back(solver: Induction) -> float:
     """Values are kept relative to the highest, which changes no gap. Gives how far they moved."""
     relative, values, highest, moved = solver.values[0], solver.values[1], -inf, 0.0
     back_up(solver, relative)
@@ -61,7 +61,7 @@ def _write_gaps(
         moved = inf
         for steps_left in range(1, min(round, horizon) + 1):
             if moved > tolerance:  # on a periodic MDP, the gaps never settle
-                moved = _step_back(solver)
+                moved = step_back(solver)
             for start in range(0, horizon, round):
                 t = min(start + round, horizon) - steps_left
                 if t >= start:

@@ -129,14 +129,14 @@ def _computed(run: Run, cores: int, progress: bool) -> Iterator[Run]:
         if progress:
             bar = stack.enter_context(Bar(Console(stderr=True, force_jupyter=False, highlight=False)))
             context.monitor = _Shown(run, bar)
-        if cores > 1 and _can_be_pickled(context):
+        if cores > 1 and can_be_pickled(context):
             workers = stack.enter_context(closing(Processes(context, cores)))
         warm_up(workers, run.items)
         stages.compute_whole(workers)
         yield run
 
 
-def _can_be_pickled(context: Context) -> bool:
+def can_be_pickled(context: Context) -> bool:
     try:
         return bool(cloudpickle.dumps(context))
     except Exception as error:  # a user's object may raise anything

@@ -3,7 +3,7 @@
 import io
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import pandas as pd
 
@@ -22,8 +22,7 @@ def read_sheet(content: bytes, names: Mapping[str, Collection[str]], required: C
         raise Error("this is not UTF-8 text; save it as 'CSV UTF-8'")
     text = unicodedata.normalize("NFC", content.decode("utf-8-sig", "backslashreplace"))
     lines = io.StringIO(text, newline=None).readlines()
-    known = {_plain(heading): name for name, others in names.items() for heading in [name, *others]}
-    found = [{known.get(_plain(word)) for word in re.split(_SEPARATOR, line)} for line in lines[:100]]
+    found = [set(standard_headings(re.split(_SEPARATOR, line), names)) for line in lines[:100]]
     first = max(range(len(found)), key=lambda number: len(found[number] & {*required}), default=0)
     if missing := [name for name in required if not found or name not in found[first]]:
         raise Error(f"no column is headed '{missing[0]}'; the header needs {', '.join(required)}")
@@ -48,10 +47,16 @@ def read_sheet(content: bytes, names: Mapping[str, Collection[str]], required: C
         raise Error(f"{cause}; is there a '{separator}' within a number or a name?") from None
     sheet = sheet.fillna("").map(str.strip)
     sheet.index += first + 1
-    sheet.columns = pd.Index([known.get(_plain(heading), heading) for heading in sheet.iloc[0]])
+    sheet.columns = pd.Index(standard_headings(sheet.iloc[0], names))
     if twice := [name for name in names if list(sheet.columns).count(name) > 1]:
         raise Error(f"line {first + 1}: two columns are headed '{twice[0]}'")
     return sheet[(sheet.to_numpy()[:, sheet.columns.isin(list(names))] != "").any(axis=1)].iloc[1:]
+
+
+def standard_headings(headings: Iterable[str], names: Mapping[str, Collection[str]]) -> list[str]:
+    """Each that stands for one of the names, whatever its case and spacing, becomes that name."""
+    known = {_plain(heading): name for name, others in names.items() for heading in [name, *others]}
+    return [known.get(_plain(heading), heading) for heading in headings]
 
 
 def without_asides(sheet: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:

@@ -29,6 +29,7 @@ def caveats(frames: Frames) -> list[str]:
         *_doubtful_searches(frames),
         *_judged_on_throughput(frames),
         *_unrepeatable(frames),
+        *about_logs(frames.plan.cells),
         *_imprecise(frames),
         *_against_published(frames),
     ]
@@ -41,6 +42,14 @@ def unrepeatable_agents(frames: Frames) -> list[str]:
 def _unrepeatable(frames: Frames) -> Iterator[str]:
     if agents := unrepeatable_agents(frames):
         yield f"The episodes of {listing(agents)} cannot be replayed: they differ even between two fresh starts."
+
+
+def about_logs(cells: list[Cell]) -> Iterator[str]:
+    for name in dict.fromkeys(cell.agent for cell in cells if cell.is_log):
+        yield (
+            f"{name} is a log made elsewhere, on other MDPs, so its tests are unpaired (Welch's) and it has no times. "
+            "Its score assumes that its tasks were drawn at random from the test."
+        )
 
 
 def doubts_about(frames: Frames, cell: Cell) -> list[str]:

@@ -36,7 +36,7 @@ def page(
         optimum=list(optimum_tables(frames.brackets).values()),
         opening=[gallery for gallery in galleries if gallery.heading == OPENING],
         caveats=caveats(frames),
-        unrepeatable=unrepeatable_agents(frames),
+        unrepeatable=unrepeatable_agents(frames) + sorted({cell.agent for cell in frames.plan.cells if cell.is_log}),
         overview=overview_table(main) if len(main) > 1 else None,
         main=[sections.pop(group) for group in main],
         others=list(sections.values()),

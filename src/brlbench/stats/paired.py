@@ -48,6 +48,16 @@ class Difference(NamedTuple):
         whole = with_seeds(over_mdps, [sample.by_seed for sample in (a, b) if sample.by_seed is not None])
         return cls(n, mean, _ROUNDING * abs(float(a.values.sum()) / n), over_mdps, whole)
 
+    @classmethod
+    def unpaired(cls, a: Sample, b: Sample) -> Self:
+        """Of samples that share no MDPs, as in Welch's test. Its `episodes` are those of the smaller."""
+        n, mean = min(len(a.values), len(b.values)), float(a.values.mean() - b.values.mean())
+        if n < 2:
+            return cls(n, mean, nan, Variance(nan, nan), Variance(nan, nan))
+        over_mdps = _sum_of(a.variance, b.variance)
+        whole = with_seeds(over_mdps, [sample.by_seed for sample in (a, b) if sample.by_seed is not None])
+        return cls(n, mean, _ROUNDING * abs(float(a.values.mean())), over_mdps, whole)
+
     def test(self) -> PairedTest:
         from scipy.special import stdtr  # slow to import, and jobs do without
 
@@ -69,6 +79,12 @@ class Difference(NamedTuple):
         if room <= 0 or abs(self.mean) <= self.rounding:
             return inf
         return max(float(f"{self.episodes * over_mdps**2 / room:.2g}"), self.episodes + 1)
+
+
+def _sum_of(a: Variance, b: Variance) -> Variance:
+    """With Satterthwaite's degrees of freedom."""
+    total, doubt = a.value + b.value, a.value**2 / a.freedom + b.value**2 / b.freedom
+    return Variance(total, total**2 / doubt if doubt else a.freedom + b.freedom)
 
 
 def _unseen_in_difference(a: Sample, b: Sample) -> float:

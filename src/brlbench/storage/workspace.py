@@ -78,6 +78,10 @@ class Workspace:
         checksums = [self.training_checksum(key)[:16] for key in cell.trainings]
         return self.folder / "pieces" / "-".join([cell.key, *checksums])
 
+    def histories_path(self, cell: Work, name: str) -> Path:
+        """Of a recording under way. It is among the cell's pieces, so that it is discarded when they are."""
+        return self._pieces_folder(cell) / f"{name}.histories"
+
     def pieces(self, cell: Work) -> dict[range, Path]:
         """By their episodes, in order, unchecked. They may overlap if a run was packed anew."""
         found = {}

@@ -20,6 +20,7 @@ from brlbench.optimum.ceilings import CEILINGS, Ceiling
 from brlbench.protocol import Protocol
 
 EXACT_JUDGE = "exact"
+LOG = "log"  # in place of an agent's type
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,11 @@ class Cell(Work):
     offline: OfflineStep = OfflineStep()
     scoring: Scoring = field(default_factory=Scoring)
     is_baseline: bool = False  # added by `optimum`
+
+    @property
+    def is_log(self) -> bool:
+        """A graded log, whose episodes were played elsewhere, and not on the pool's MDPs."""
+        return self.spec.type == LOG
 
     @property
     def agent_and_seed(self) -> str:

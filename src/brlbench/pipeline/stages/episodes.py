@@ -53,7 +53,7 @@ class EpisodesItem(Item):
     @classmethod
     def compute_all(cls, workers: Workers, work: Sequence[tuple[Self, range]]) -> None:
         context, items = workers.context, {item.cell.id: item for item, _ in work}
-        splitters, left = {cell_id: _Splitter(workers, item.cell) for cell_id, item in items.items()}, Counter[str]()
+        splitters, left = {cell_id: Splitter(workers, item.cell) for cell_id, item in items.items()}, Counter[str]()
         for item, units in work:
             left[item.cell.id] += len(units)
         shifted = ((item.cell.id, range(item.first + units.start, item.first + units.stop)) for item, units in work)
@@ -95,7 +95,7 @@ def outcomes_of(context: Context, cell_id: str, choice: Choice, episodes: range,
         return work.ceiling.measure(setting, episodes, pool)
     with context.loader.agent(context.cells[cell_id]) as agent:
         ready = with_training(space_of(agent).choose(choice), context.kept(training_of, cell_id))
-        watch = context.kept(_watch, cell_id) if watched else None
+        watch = context.kept(watch_of, cell_id) if watched else None
         return measure(ready, setting, episodes, pool, context.monitor.whereabouts, watch)
 
 
@@ -107,11 +107,11 @@ def _play(context: Context, cell_id: str, choice: Choice, episodes: range) -> tu
     return cell_id, episodes, Episodes(found, [context.machine]), time.perf_counter() - started
 
 
-def _watch(context: Context, cell_id: str) -> Watch:
+def watch_of(context: Context, cell_id: str) -> Watch:
     return Watch(context.loader.revival(context.cells[cell_id]))
 
 
-class _Splitter:
+class Splitter:
     """Cuts a cell's episodes into tasks."""
 
     def __init__(self, workers: Workers, cell: Work) -> None:

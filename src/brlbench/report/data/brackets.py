@@ -110,7 +110,7 @@ def _bracket(archive: Archive, work: list[Work]) -> Bracket:
 def _floor(archive: Archive, cells: list[Cell]) -> Iterator[Limit]:
     """Any agent's score is a floor. Even episodes pick the agent, and would flatter it, so odd ones measure it."""
     entries, baselines = [], [Seeds(archive, [cell]) for cell in cells if cell.is_baseline]
-    for seeds in [*baselines, *Seeds.among(archive, (cell for cell in cells if not cell.is_baseline))]:
+    for seeds in [*baselines, *Seeds.among(archive, (cell for cell in cells if not (cell.is_baseline or cell.is_log)))]:
         is_odd = seeds.episodes % 2 == 1
         if min(is_odd.sum(), (~is_odd).sum()) >= 2:
             even, odd = (

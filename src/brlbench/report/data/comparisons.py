@@ -1,5 +1,6 @@
-"""Paired comparisons of the agents that met the same MDPs."""
+"""Comparisons of agents. They are paired, except with a graded log, which met other MDPs."""
 
+from collections.abc import Collection
 from itertools import combinations, compress
 
 import numpy as np
@@ -17,15 +18,21 @@ SIGNIFICANCE = 0.05
 Played = tuple[Array, Sample]  # the numbers of an agent's episodes, and its values in them
 
 
-def compare(agents: dict[str, Played]) -> pd.DataFrame:
-    """A paired t-test for each pair of agents, on the episodes that both ran."""
-    pairs = {(a, b): Difference.of(*_in_common(agents[a], agents[b])) for a, b in combinations(agents, 2)}
+def compare(agents: dict[str, Played], logs: Collection[str] = ()) -> pd.DataFrame:
+    """A t-test for each pair of agents: a paired one on the episodes that both ran, unless either is among `logs`."""
+    paired = {(a, b): a not in logs and b not in logs for a, b in combinations(agents, 2)}
+    pairs = {
+        (a, b): Difference.of(*_in_common(agents[a], agents[b]))
+        if is_paired
+        else Difference.unpaired(agents[a][1], agents[b][1])
+        for (a, b), is_paired in paired.items()
+    }
     table = pd.DataFrame([(*names, *pair.test()) for names, pair in pairs.items()], columns=COLUMNS[:-1])
     table["p_holm"] = holm(table["p_value"].to_numpy(float))
     close = table.index[is_close := table["p_holm"] >= SIGNIFICANCE]
     # Holm's correction would test the first of these at this level.
     needed = [pair.episodes_needed(SIGNIFICANCE / len(close)) for pair in compress(pairs.values(), is_close)]
-    return table.assign(episodes_needed=pd.Series(needed, close, float))
+    return table.assign(episodes_needed=pd.Series(needed, close, float), paired=list(paired.values()))
 
 
 def _in_common(first: Played, second: Played) -> tuple[Sample, Sample]:

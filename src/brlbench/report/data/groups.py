@@ -10,7 +10,7 @@ from brlbench.engine.measures import MEASURES, SCORE, TOTAL_REWARD, Measure
 from brlbench.report.data.comparisons import GROUP
 from brlbench.report.data.frames import Frames
 from brlbench.stats.intervals import Estimate
-from brlbench.study.cells import Cell, slug
+from brlbench.study.cells import LOG, Cell, slug
 
 Item = TypeVar("Item")
 
@@ -56,9 +56,14 @@ class Group:
         return self.rows[self.rows["episodes"] > 0]
 
     @property
+    def played_here(self) -> pd.DataFrame:
+        """Those rows without graded logs, which have no times and whose MDPs are unknown."""
+        return self.finished[self.finished["type"] != LOG]
+
+    @property
     def known_mdp_score(self) -> Estimate:
         """The best possible score with the MDP known, over the most MDPs that any agent met."""
-        row = self.rows.iloc[self.rows["episodes"].argmax()]
+        row = self.rows.iloc[self.rows["episodes"].where(self.rows["type"] != LOG, -1).argmax()]
         mean, width = row["optimal_value"], row["optimal_value_half_width"]
         return Estimate(mean) if width <= 1e-12 * abs(mean) else Estimate(mean, width)  # one MDP has no interval
 

@@ -43,6 +43,8 @@ class Replay:
 
 
 def agent_of(archive: Archive, cell: Cell, agent_class: type[Agent] | None = None) -> Agent:
+    if cell.is_log:
+        raise Error(f"{cell.agent} is a log that was made elsewhere, so there is no agent to run")
     if not (agent_class := agent_class or BUILT_IN.get(cell.spec.type)):
         raise Error(f"{cell.agent} is not built in, and an archive's code is never run: pass its class too")
     if not isinstance(agent_class, type):

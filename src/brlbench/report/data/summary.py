@@ -33,7 +33,7 @@ def summarise(archive: Archive, brackets: Brackets) -> Summarised:
     """One pass, which holds only one group's samples at a time."""
     rows, pairs, machines = [], [], []
     for (*names, measure), cells in groupby(archive.plan.cells, _group_of):
-        played = {}
+        played, logs = {}, set()
         for seeds in Seeds.among(archive, cells):
             rows.append(row := _row(seeds))
             machines += seeds.machines
@@ -42,8 +42,10 @@ def summarise(archive: Archive, brackets: Brackets) -> Summarised:
             row |= zip(GAP_COLUMNS, (*bracket.gap(score), *bracket.share(score)), strict=True)
             if seeds.samples:
                 played[seeds.cells[0].agent] = seeds.episodes, seeds.samples[MEASURES[measure].sample]
-        pairs.append(compare(played).assign(**dict(zip(GROUP, names, strict=True)), measure=measure))
-    summary, comparisons = pd.DataFrame(rows), stack(pairs, [*GROUP, *COLUMNS, "measure", "episodes_needed"])
+                logs |= {cell.agent for cell in seeds.cells if cell.is_log}
+        pairs.append(compare(played, logs).assign(**dict(zip(GROUP, names, strict=True)), measure=measure))
+    paired = ["paired"] * any(cell.is_log for cell in archive.plan.cells)
+    summary, comparisons = pd.DataFrame(rows), stack(pairs, [*GROUP, *COLUMNS, "measure", "episodes_needed", *paired])
     summary["among_best"] = among_the_best(summary, comparisons)
     columns = [*summary.columns.drop(_LAST + GAP_COLUMNS), *_LAST, *(GAP_COLUMNS if brackets else [])]
     return Summarised(summary[columns], comparisons, without_repeats(machines))

@@ -95,7 +95,7 @@ def write_figures(frames: Frames, groups: list[Group], folder: Path) -> list[Gal
             "works offline, a map shows who has the best mean within each pair of budgets, however small the lead; "
             "where it is white, no agent fits.",
             painter.time,
-            [group for group in main if len(group.finished) > 1],
+            [group for group in main if len(group.played_here) > 1],
         ),
         _gallery(
             "What a wrong prior costs",

@@ -59,7 +59,7 @@ def draw_scale(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
 
 
 def draw_loss_by_step(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
-    agents = list(best_rows(group)["agent"])
+    agents = _judged(group)
     for agent, curve in _losses(group, "step").groupby("agent", sort=False):
         look, (x, mean, width) = looks[str(agent)], (np.append(0, curve[name]) for name in ("at", "mean", "half_width"))
         ax.plot(x, mean, color=look.colour, ls=look.dashes, lw=1.3, marker=look.marker, ms=3, markevery=(4, 4))
@@ -72,7 +72,7 @@ def draw_loss_by_step(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
 def draw_loss_by_state(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
     rows = _losses(group, "state")
     worst = rows.groupby("at")["mean"].max()
-    states, agents = sorted(worst.nlargest(_MOST_STATES).index), list(best_rows(group)["agent"])
+    states, agents = sorted(worst.nlargest(_MOST_STATES).index), _judged(group)
     for place, agent in enumerate(agents):
         own = rows[rows["agent"] == agent].set_index("at").loc[states]
         x, bars = np.arange(len(states)) + 0.8 * ((place + 0.5) / len(agents) - 0.5), {"lw": 0.6, "ecolor": INK}
@@ -80,6 +80,12 @@ def draw_loss_by_state(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
     ax.set_xticks(range(len(states)), list(map(str, states)))
     tidy(ax, "State" if len(states) == len(worst) else f"State (the worst {len(states)} of {len(worst)})", "Loss")
     return agent_keys(agents, looks, lines=True)
+
+
+def _judged(group: Group) -> list[str]:
+    """A graded log has losses only against the exact optimum."""
+    rows = best_rows(group)
+    return list(rows["agent"][rows["cell"].isin(group.frames.losses["cell"])])
 
 
 def _losses(group: Group, by: str) -> pd.DataFrame:

@@ -22,7 +22,7 @@ _MARGIN = 2.5  # a factor, on logarithmic axes
 
 def draw_front(ax: Axes, group: Group, looks: Looks, measure: Measure, phase: Phase) -> list[Line2D]:
     """Score against time. Gives the legend's handles."""
-    rows, clock = group.finished, _Clock(group, phase)
+    rows, clock = group.played_here, _Clock(group, phase)
     mean, width = rows[measure.mean].to_numpy(), rows[measure.half_width].fillna(0).to_numpy()
     named = _named(group, measure)
     colours = np.array([looks[agent].colour for agent in rows["agent"]])
@@ -43,8 +43,8 @@ def draw_front(ax: Axes, group: Group, looks: Looks, measure: Measure, phase: Ph
 
 def draw_budget_map(ax: Axes, group: Group, looks: Looks, measure: Measure) -> list[Line2D]:
     """Each agent covers the budgets that it fits, better ones on top. Gives the legend's handles."""
-    agents, online, offline = list(group.finished["agent"]), _Clock(group, "online"), _Clock(group, "offline")
-    winners = _winners(group.finished, measure)
+    agents, online, offline = list(group.played_here["agent"]), _Clock(group, "online"), _Clock(group, "offline")
+    winners = _winners(group.played_here, measure)
     for row in reversed(winners):
         look, x, y = looks[agents[row]], online.times[row], offline.times[row]
         bottom = offline.low if y == offline.none_at else y
@@ -62,17 +62,17 @@ def _winners(rows: pd.DataFrame, measure: Measure) -> list[int]:
 
 def _named(group: Group, measure: Measure) -> list[str]:
     """All agents, or if they are many those that are best for some budget."""
-    agents = list(group.finished["agent"])
+    agents = list(group.played_here["agent"])
     if len(agents) <= MOST_NAMED:
         return agents
-    return [agents[row] for row in _winners(group.finished, measure)[:MOST_NAMED]]
+    return [agents[row] for row in _winners(group.played_here, measure)[:MOST_NAMED]]
 
 
 class _Clock:
     """Where a group's times in one phase, and its budget, lie on a logarithmic axis."""
 
     def __init__(self, group: Group, phase: Phase) -> None:
-        rows, budgets = group.finished, group.first.scoring.budgets
+        rows, budgets = group.played_here, group.first.scoring.budgets
         if phase == "offline":
             seconds, limit = rows["offline_seconds"].to_numpy(), budgets["offline"]
         else:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from brlbench.engine.measures import MEASURES, PLAIN_SCORE, REGRET, SCORE, TOTAL_REWARD, Measure
-from brlbench.report.caveats import doubts_about
+from brlbench.report.caveats import about_logs, doubts_about
 from brlbench.report.data.brackets import ESTIMATE, EXACT, PROVEN
 from brlbench.report.data.frames import Frames
 from brlbench.report.data.groups import Group
@@ -121,6 +121,7 @@ def score_table(group: Group) -> Table:
         notes.append(_SEEDS_NOTE)
     if any(cell.offline.training and cell.offline.repeats == 1 for cell in group.cells):
         notes.append(_ONE_SEED_NOTE)
+    notes += about_logs(group.cells)
     if len(theirs):
         columns |= _published_columns(list(rows["cell"]), theirs)
         notes += _published_notes(theirs)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from brlbench.report.caveats import about_logs
 from brlbench.report.data.groups import Group
 from brlbench.report.tables.content import AGENT, MEANINGS, TEXT_COLUMNS, Table
 from brlbench.report.text import MISSING, estimate
@@ -21,6 +22,7 @@ def overview_table(groups: list[Group]) -> Table:
         columns[heading] = list(texts.values())
     shown = "".join(text for heading, texts in columns.items() if heading != AGENT for text in texts)
     notes = [f"{mark} {meaning}" for mark, meaning in (MEANINGS | {"*": _BEST}).items() if mark in shown]
+    notes += about_logs([cell for group in groups for cell in group.cells])
     measures = " or ".join(dict.fromkeys(group.measure.label.lower() for group in groups))
     about = f"Mean {measures}, with 95% intervals."
     return Table("Agents by problem", about, columns, [False] * len(agents), notes, frozenset(best))

@@ -1,0 +1,1 @@
+"""Histories that leave brlbench, and logs that come from elsewhere."""
