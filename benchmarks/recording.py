@@ -25,7 +25,7 @@ TIMED = [
     (EGreedy(), "GC", 30_000),
     (BAMCP(simulations=10), "GC", 300),
 ]
-COVERED = [Random(), PSRL(), EGreedy(epsilon=0), EGreedy(epsilon=0.1), Softmax(), Optimal()]
+COVERED = [Random(), PSRL(), EGreedy(epsilon=0), EGreedy(epsilon=0.1), Softmax(temperature=0.1), Optimal()]
 EPISODES, SAMPLE = 40_000, 20
 
 

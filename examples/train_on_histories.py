@@ -22,7 +22,7 @@ class Imitator(brlbench.TrainedAgent):
     hidden: int = 128
     updates: int = 4000
 
-    def train(self, prior, discount, rng, protocol):
+    def train(self, prior, protocol, rng):
         with h5py.File(self.path) as file:
             states, next_states, rewards, labels = (
                 file[name][:].swapaxes(0, 1) for name in ("states", "next_states", "rewards", self.labels)
@@ -41,7 +41,7 @@ class Imitator(brlbench.TrainedAgent):
         weights = {name: rng.normal(0, size[0] ** -0.5, size).astype(np.float32) for name, size in sizes.items()}
         return fit(weights, inputs, targets, rng.integers(len(inputs), size=(self.updates, 256)))
 
-    def start_batch(self, prior, discount, rngs, protocol):
+    def start_batch(self, prior, protocol, rngs):
         shape = protocol.horizon, prior.actions
         noise = np.stack([rng.gumbel(size=shape) for rng in rngs], axis=1) if self.samples else np.zeros(shape)
         return Learner(self.trained, Memory(prior, protocol, len(rngs)), noise)
