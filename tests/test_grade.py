@@ -173,6 +173,16 @@ def test_a_recording_brings_its_protocol_and_must_be_of_the_test(tmp_path):
         brlbench.grade(path, test=ROOM | {"goals": [1, 2, 4, 7, 8]})
 
 
+def test_a_fixed_mdp_has_a_share_too(tmp_path):
+    """At random, step t reaches the state that pays with the chance 0.625 × (1 − 0.6^t)."""
+    test = brlbench.Distribution(probabilities=[[[0.5, 0.5], [1, 0]], [[0, 1], [0.3, 0.7]]], rewards=[0, 1.5])
+    path = brlbench.record("random", test=test, prior="vague", episodes=5000, path=tmp_path / "h.h5", cores=1)
+    score = brlbench.grade(path, test=test)
+    assert score.random.mean == pytest.approx(1.5 * 0.625 * (20 - 0.6 / 0.43), abs=1e-3)
+    assert score.best == pytest.approx(brlbench.solve(test.counts, test.rewards, 0.95)[0].max(), abs=1e-3)
+    assert abs(score.share) < 1.5 * score.share_half_width < 0.01
+
+
 def test_a_log_stands_beside_agents_but_is_never_paired(log, results, tmp_path):
     """These are the very episodes of `random`, so a paired test would find no spread at all."""
     score = grade(log)

@@ -1,15 +1,17 @@
 """`record` writes what was played, with the right labels, whatever interrupts it."""
 
 import json
+import runpy
 import signal
 import subprocess
 import sys
 from functools import cache
+from importlib.util import find_spec
 
 import h5py
 import numpy as np
 import pytest
-from conftest import BIN, command, wait_for
+from conftest import BIN, ROOT, command, require, wait_for
 
 import brlbench
 from brlbench import Error
@@ -132,6 +134,8 @@ def test_no_other_file_is_overwritten(tmp_path):
             recorded(path, **change)
     with pytest.raises(Error, match="already exists; delete it"):
         recorded(notes)
+    with pytest.raises(Error, match="is a folder"):
+        recorded(tmp_path)
     assert (path.read_bytes(), notes.read_text()) == (before, "mine")
 
 
@@ -216,3 +220,12 @@ def test_the_command_survives_being_killed(tmp_path):
     command(*words, "--out", "whole.h5", cwd=tmp_path)
     with h5py.File(tmp_path / "histories.h5") as resumed, h5py.File(tmp_path / "whole.h5") as whole:
         assert resumed["rewards"][0, 0] == 99 and (resumed["actions"][:] == whole["actions"][:]).all()
+
+
+@pytest.mark.ci
+def test_the_example_learns_more_from_bayes_q_than_from_the_expert(tmp_path, monkeypatch):
+    require("JAX", find_spec("jax"))
+    monkeypatch.chdir(tmp_path)
+    example = runpy.run_path(ROOT / "examples/train_on_histories.py")
+    psrl, sampled, _, bayes = example["main"](episodes=2000, repeats=1, updates=1000).summary["share"]
+    assert psrl + 0.1 < sampled < 0.8 < bayes

@@ -100,10 +100,14 @@ def record(
     study = {"name": "histories", "agents": [agent], "tests": test, "episodes": episodes, "seed": seed}
     study |= {key: value for key, value in keys.items() if value is not None}
     path = Path(path).expanduser()
+    if path.is_dir():
+        raise Error(f"{path} is a folder; name a file, such as {path / 'histories.h5'}")
     run = Run(*study_from(study), path.absolute().with_name(path.name + UNFINISHED))
     cell, *others = run.plan.cells
     if others:
         raise Error(f"a file holds one agent on one test, but these lists and repeats make {1 + len(others)}")
+    if getattr(cell, "is_external", False):
+        raise Error(f"`record` would not store each decision of {cell.agent} as it is made; run it in a study")
     key = digest(cell.key, bool(bayes_q), _REVISION)
     if _episodes_kept(path, cell, key) < cell.episodes:
         with ExitStack() as stack:
