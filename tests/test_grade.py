@@ -85,6 +85,14 @@ def test_random_play_is_exact():
     assert random_score(arms).mean == pytest.approx(0.4 * 1.75)
 
 
+@pytest.mark.filterwarnings("error:the plain and")
+def test_a_log_of_only_the_lucky_episodes_is_noticed():
+    log = log_of(setting_of(ROOM, **ROUNDS), 1000)
+    grade(log)
+    with pytest.warns(UserWarning, match="more than luck would explain"):
+        grade(log[log.groupby("episode")["reward"].transform("max") > 0])
+
+
 def test_the_loss_is_found_where_it_arises():
     """With two pulls left, the first win makes its arm worth 0.66 and the other 0.34."""
     log = pd.DataFrame({"episode": "a", "step": [1, 2], "arm": [0, 1], "reward": [1, 0]})

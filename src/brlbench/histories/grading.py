@@ -3,6 +3,7 @@
 On tasks drawn from the test, any agent's expected return is the optimum less the expected losses of its decisions.
 """
 
+import warnings
 from dataclasses import dataclass, field
 from itertools import pairwise
 from os import PathLike
@@ -39,11 +40,13 @@ from brlbench.protocol import Protocol
 from brlbench.report.results import Results, load
 from brlbench.report.text import estimate
 from brlbench.stats.intervals import Estimate
+from brlbench.stats.paired import paired_test
 from brlbench.stats.shares import share_of
 from brlbench.study.problems import problem_of
 
 _STEPS_AT_ONCE = 2**18
 _MOST_STRETCHES = 10
+_TOO_LUCKY = 1e-3  # a p-value
 _ASSUMPTION = "This assumes that each episode had a task drawn at random from the test, and that none was left out."
 
 
@@ -202,6 +205,12 @@ def _stretches(protocol: Protocol) -> list[int]:
 def _summarised(name: str, setting: Setting, outcomes: Outcomes) -> Grade:
     samples = samples_of(outcomes, stakes_of(setting))
     plain, adjusted = samples["discounted_return"], samples["adjusted_return"]
+    if paired_test(plain, adjusted).p_value < _TOO_LUCKY:
+        warnings.warn(
+            f"the plain and the adjusted score of {name} differ by more than luck would explain, so trust neither: "
+            "its tasks may not be drawn at random from the test, or its agent saw more than the history",
+            stacklevel=3,
+        )
     best = best_score(setting.test, setting.protocol)
     random, best = (Estimate(), np.nan) if best is None else (random_score(setting), float(best))
     losses = pd.DataFrame(columns=["first_step", "last_step", *Estimate._fields])
