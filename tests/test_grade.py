@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import ttest_ind
 from typer.testing import CliRunner
 
 import brlbench
@@ -15,7 +16,9 @@ from brlbench.engine.samples import samples_of
 from brlbench.engine.stakes import stakes_of
 from brlbench.engine.survey import pool_mdps
 from brlbench.histories.bounds import random_score
+from brlbench.report.data.comparisons import compare
 from brlbench.report.outputs import write_report
+from brlbench.stats.intervals import Sample
 
 ROOM = {"room": 3, "start": 0, "goals": [2, 4, 7, 8], "hit": 1, "miss": -0.1}
 ROUNDS = {"discount": 1, "horizon": 10, "reset_every": 4}
@@ -213,11 +216,6 @@ def test_a_log_stands_beside_agents_but_is_never_paired(log, results, tmp_path):
 
 
 def test_an_unpaired_test_is_welchs():
-    from scipy.stats import ttest_ind
-
-    from brlbench.report.data.comparisons import compare
-    from brlbench.stats.intervals import Sample
-
     rng = np.random.default_rng(0)
     a, b = rng.normal(0, 3, 70), rng.normal(0.8, 1, 500)
     row = compare({"a": (np.arange(70), Sample(a)), "b": (np.arange(500), Sample(b))}, logs={"a"}).iloc[0]
