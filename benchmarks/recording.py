@@ -26,7 +26,7 @@ TIMED = [
     (BAMCP(simulations=10), "GC", 300),
 ]
 COVERED = [Random(), PSRL(), EGreedy(epsilon=0), EGreedy(epsilon=0.1), Softmax(temperature=0.1), Optimal()]
-EPISODES, SAMPLE = 40_000, 20
+EPISODES, SAMPLE = 20_000, 20
 
 
 def record(agent, test, episodes, folder):
@@ -57,7 +57,7 @@ def coverage(folder):
     for test in ("good_arm_hard", "varibad_grid"):
         for agent in COVERED:
             score = brlbench.grade(record(agent, test, EPISODES, folder), test=test)
-            played = brlbench.evaluate(agent, test=test, episodes=EPISODES)
+            played = brlbench.evaluate(agent, test=test, episodes=EPISODES // 4)
             row = [f"{each.adjusted_mean:.3f} ± {each.adjusted_half_width:.3f}" for each in (score, played)]
             samples = samples_of(score._outcomes, stakes_of(score._setting))
             for name in ("adjusted_return", "discounted_return"):

@@ -15,6 +15,7 @@ from brlbench.engine.procedure import Procedure
 from brlbench.engine.samples import samples_of
 from brlbench.engine.stakes import stakes_of
 from brlbench.engine.survey import pool_mdps
+from brlbench.histories import bounds, grading
 from brlbench.histories.bounds import random_score
 from brlbench.report.data.comparisons import compare
 from brlbench.report.outputs import write_report
@@ -64,10 +65,12 @@ def test_a_log_scores_as_the_same_episodes_do_in_a_study(log, results):
     score, row = grade(log), results.summary.iloc[0]
     for name in ("mean", "half_width", "adjusted_mean", "adjusted_half_width"):
         assert getattr(score, name) == pytest.approx(row[name], rel=1e-12)
-    assert score.best == results.optimum.set_index("kind")["value"]["exact"]
-    assert score.share == pytest.approx((score.adjusted_mean - score.random.mean) / (score.best - score.random.mean))
+    assert score.best.mean == results.optimum.set_index("kind")["value"]["exact"]
+    assert score.share == pytest.approx(
+        (score.adjusted_mean - score.random.mean) / (score.best.mean - score.random.mean)
+    )
     assert score.losses[["first_step", "last_step"]].to_numpy().tolist() == [[0, 3], [4, 7], [8, 9]]
-    assert score.losses["mean"].sum() == pytest.approx(score.best - score.adjusted_mean)
+    assert score.losses["mean"].sum() == pytest.approx(score.best.mean - score.adjusted_mean)
     assert "drawn at random from the test" in str(score)
 
 
@@ -77,7 +80,8 @@ def test_without_an_exact_optimum_the_controls_are_those_of_evaluate(keys):
     assert (
         score.adjusted_returns == brlbench.evaluate(Random(), test="GC", episodes=60, **keys).adjusted_returns
     ).all()
-    assert np.isnan(score.share) and score.losses.empty and "Share" not in str(score)
+    assert score.losses.empty and ("Share" in str(score)) == (not keys)  # the suite has a floor for GC's own protocol
+    assert np.isnan(score.share) if keys else abs(score.share) < 1.5 * score.share_half_width < 0.2
 
 
 def test_random_play_is_exact():
@@ -94,6 +98,16 @@ def test_a_log_of_only_the_lucky_episodes_is_noticed():
     grade(log)
     with pytest.warns(UserWarning, match="more than luck would explain"):
         grade(log[log.groupby("episode")["reward"].transform("max") > 0])
+
+
+@pytest.mark.ci
+def test_a_room_past_the_exact_limit_has_a_share_of_its_floor(log, monkeypatch):
+    exact = grade(log)
+    for module in (bounds, grading):
+        monkeypatch.setattr(module, "exact_belief", lambda *_: None)
+    score = grade(log)
+    assert score.adjusted_mean == score.mean and "the best known" in str(score)
+    assert (*score.random, *score.best) == pytest.approx((*exact.random, *exact.best))
 
 
 def test_the_loss_is_found_where_it_arises():
@@ -190,7 +204,7 @@ def test_a_fixed_mdp_has_a_share_too(tmp_path):
     path = brlbench.record("random", test=test, prior="vague", episodes=5000, path=tmp_path / "h.h5", cores=1)
     score = brlbench.grade(path, test=test)
     assert score.random.mean == pytest.approx(1.5 * 0.625 * (20 - 0.6 / 0.43), abs=1e-3)
-    assert score.best == pytest.approx(brlbench.solve(test.counts, test.rewards, 0.95)[0].max(), abs=1e-3)
+    assert score.best.mean == pytest.approx(brlbench.solve(test.counts, test.rewards, 0.95)[0].max(), abs=1e-3)
     assert abs(score.share) < 1.5 * score.share_half_width < 0.01
 
 

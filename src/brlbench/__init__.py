@@ -21,6 +21,7 @@ _HOMES = {
     "record": "histories.recording",
     "run": "pipeline.from_python",
     "solve": "problems.solve",
+    "suite": "pipeline.suite",
 }
 __all__ = list(_HOMES)
 

@@ -19,6 +19,7 @@ from brlbench.problems.mixture import Drawn, Mixture, mixture_of
 from brlbench.problems.problem import Problem
 from brlbench.protocol import Protocol
 from brlbench.stats.intervals import Estimate
+from brlbench.study.suite import VERSION, references
 
 _RANDOM_EPISODES = 100_000
 _PAIRS_AT_ONCE = 2**17
@@ -34,13 +35,17 @@ def exact_belief(test: Problem, protocol: Protocol) -> Distribution | None:
     return None
 
 
-def best_score(test: Problem, protocol: Protocol) -> float | None:
-    """The exact optimum; or else, in a room, a floor under it: the value of the best search found."""
+def ends_of_share(setting: Setting) -> tuple[Estimate, Estimate]:
+    """Random play, and the exact optimum or else a floor under it: the suite's, or in a room the best search found."""
+    test, protocol = setting.test, setting.protocol
     if belief := exact_belief(test, protocol):
-        return optimal_score(belief, protocol)
+        return random_score(setting), Estimate(float(optimal_score(belief, protocol)), 0.0)
+    for stored in references(VERSION).values():
+        if (stored.test_digest, stored.protocol) == (test.digest, protocol):
+            return stored.random, stored.best
     if isinstance(test, Mixture) and not objection_to_walks(test, protocol):
-        return best_walks(test, protocol, BEAM).score
-    return None
+        return random_score(setting), Estimate(float(best_walks(test, protocol, BEAM).score), 0.0)
+    return Estimate(), Estimate()
 
 
 def random_score(setting: Setting) -> Estimate:

@@ -28,7 +28,7 @@ from brlbench.engine.stakes import stakes_of
 from brlbench.errors import Error
 from brlbench.fields import explain
 from brlbench.histories.beside import with_log
-from brlbench.histories.bounds import best_score, exact_belief, random_score
+from brlbench.histories.bounds import ends_of_share, exact_belief
 from brlbench.histories.file import attributes_of
 from brlbench.histories.log import opened
 from brlbench.histories.possible import any_mdp, checked
@@ -62,6 +62,7 @@ class Grade:
         The same with less luck in them. Where the optimum is exact, they are the optimum less the losses.
     share, share_half_width
         Of the way from `random` play to the `best` score, which is the optimum if `is_exact`, and else a floor.
+        Each of those has a `mean` and a `half_width`.
     losses : DataFrame
         What is lost from each `first_step` to `last_step`, counted from 0: its `mean` and `half_width`.
     """
@@ -74,7 +75,7 @@ class Grade:
     share: float
     share_half_width: float
     random: Estimate
-    best: float
+    best: Estimate
     is_exact: bool
     losses: pd.DataFrame
     returns: Array
@@ -107,8 +108,8 @@ class Grade:
             "Plain score": estimate(self.mean, self.half_width),
         }
         if not np.isnan(self.share):
-            random = estimate(self.random.mean, self.random.half_width or np.nan)
-            way = f"of the way from random play's {random} to {best} {estimate(self.best)}"
+            random, top = (estimate(end.mean, end.half_width or np.nan) for end in (self.random, self.best))
+            way = f"of the way from random play's {random} to {best} {top}"
             rows["Share"] = f"{estimate(self.share, self.share_half_width)} {way}"
         for first, last, mean, half_width in self.losses.itertuples(index=False):
             rows[f"Loss in steps {first:,} to {last:,}"] = estimate(mean, half_width)
@@ -211,8 +212,7 @@ def _summarised(name: str, setting: Setting, outcomes: Outcomes) -> Grade:
             "its tasks may not be drawn at random from the test, or its agent saw more than the history",
             stacklevel=3,
         )
-    best = best_score(setting.test, setting.protocol)
-    random, best = (Estimate(), np.nan) if best is None else (random_score(setting), float(best))
+    random, best = ends_of_share(setting)
     losses = pd.DataFrame(columns=["first_step", "last_step", *Estimate._fields])
     if is_exact := "loss_by_stretch" in outcomes:
         bounds = [(first, stop - 1) for first, stop in pairwise(_stretches(setting.protocol))]
@@ -223,7 +223,7 @@ def _summarised(name: str, setting: Setting, outcomes: Outcomes) -> Grade:
         name,
         *plain.estimate(),
         *score,
-        *share_of(score, random, Estimate(best, 0)),
+        *share_of(score, random, best),
         random,
         best,
         is_exact,

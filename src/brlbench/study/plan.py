@@ -9,12 +9,12 @@ from typing import cast
 from brlbench.contract.trained import Training
 from brlbench.engine.setting import Curves, Setting
 from brlbench.engine.stakes import Stakes, search_stakes, stakes_of
+from brlbench.problems.cautions import cautions
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.problem import Problem
-from brlbench.problems.terminal import one_life_warning
 from brlbench.protocol import Protocol
 from brlbench.study.agent_types import BUILT_IN, AgentType
-from brlbench.study.cells import EXACT_JUDGE, CeilingWork, Cell, Work, digest
+from brlbench.study.cells import EXACT_JUDGE, CeilingWork, Cell, Refusal, Work, digest
 from brlbench.study.loading import Loader
 from brlbench.study.samplers import NamedFamily
 
@@ -28,6 +28,7 @@ class Plan:
     cells: list[Cell]
     baselines: list[Cell] = field(default_factory=list)  # these two are added by `optimum`
     ceilings: list[CeilingWork] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
 
     @property
     def played(self) -> list[Cell]:
@@ -117,5 +118,12 @@ class Plan:
     def cautions(self) -> list[str]:
         """What is allowed, but may not be meant. Once for each test, however many cells it is in."""
         cells = {cell.pool.key: cell for cell in self.cells}.values()
-        found = ((cell.test, one_life_warning(self.setting(cell).test, cell.protocol.reset_every)) for cell in cells)
-        return list(dict.fromkeys(f"on {test}, {caution}" for test, caution in found if caution))
+        found = ((cell.test, each) for cell in cells for each in cautions(self.setting(cell).test, cell.protocol))
+        return list(dict.fromkeys(f"on {test}, {caution}" for test, caution in found))
+
+    def reasons_for_refusals(self) -> list[str]:
+        """One for each agent and reason, with its tests."""
+        tests: dict[tuple[str, str], list[str]] = {}
+        for agent, test, reason in self.refusals:
+            tests.setdefault((agent, reason), []).append(test)
+        return [f"{agent} cannot play {', '.join(theirs)}: {reason}" for (agent, reason), theirs in tests.items()]
