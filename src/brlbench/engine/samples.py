@@ -11,7 +11,9 @@ from brlbench.engine.setting import Setting
 from brlbench.engine.stakes import Stakes, stake_in
 from brlbench.stats.adjustment import adjusted_sample
 from brlbench.stats.intervals import Estimate, Sample, over_seeds
+from brlbench.stats.stakes import Stake
 
+_ALIKE = 0.01  # of the stake: losses that differ by less leave open how often the agent blunders
 _PLAIN = [*(measure.sample for measure in (PLAIN_SCORE, *MEASURES.values())), "optimal_value"]
 
 
@@ -19,8 +21,9 @@ def samples_of(outcomes: Outcomes, stakes: Stakes) -> dict[str, Sample]:
     """By the names in `Results.episodes`. Regret is there only if it was measured."""
     samples = {name: Sample(outcomes[name], stake=stake_in(stakes, name)) for name in _PLAIN if name in outcomes}
     plain = samples["discounted_return"]
-    if "sharpened_return" in outcomes:  # the plain returns' luck says nothing of how often the agent blunders
-        return samples | {"adjusted_return": Sample(outcomes["sharpened_return"], stake=plain.stake)}
+    if "sharpened_return" in outcomes:
+        stake = Stake(_ALIKE * plain.stake.whole, plain.stake.whole)
+        return samples | {"adjusted_return": Sample(outcomes["sharpened_return"], stake=stake)}
     return samples | {"adjusted_return": adjusted_sample(plain.values, outcomes["controls"], plain.stake)}
 
 

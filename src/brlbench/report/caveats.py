@@ -32,6 +32,7 @@ def caveats(frames: Frames) -> list[str]:
         *_judged_on_throughput(frames),
         *_unrepeatable(frames),
         *_external(frames),
+        *about_logs(frames.plan.cells),
         *_imprecise(frames),
         *_against_published(frames),
     ]
@@ -64,6 +65,14 @@ def _external(frames: Frames) -> Iterator[str]:
             )
         if read + written > 0:
             yield f"{who} read {read:,.0f} tokens and wrote {written:,.0f}, for {decisions:,} decisions."
+
+
+def about_logs(cells: list[Cell]) -> Iterator[str]:
+    for name in dict.fromkeys(cell.agent for cell in cells if cell.is_log):
+        yield (
+            f"{name} is a log made elsewhere, on other MDPs, so its tests are unpaired (Welch's) and it has no times. "
+            "Its score assumes that its tasks were drawn at random from the test."
+        )
 
 
 def doubts_about(frames: Frames, cell: Cell) -> list[str]:

@@ -28,6 +28,7 @@ def page(
     template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8"))
     main, suite = main_groups(list(tables)), frames.standings
     sections = {group: (finding.verdict(group), table) for group, table in tables.items()}
+    from_outside = [cell.agent for cell in frames.plan.cells if cell.is_external or cell.is_log]
     return template.render(
         plan=frames.plan,
         archive=frames.archive.attributes,
@@ -39,7 +40,7 @@ def page(
         optimum=list(optimum_tables(frames.brackets).values()),
         opening=[gallery for gallery in galleries if gallery.heading == OPENING],
         caveats=caveats(frames),
-        unrepeatable=list(dict.fromkeys([*unrepeatable_agents(frames), *(c.agent for c in frames.plan.journalled)])),
+        unrepeatable=list(dict.fromkeys([*unrepeatable_agents(frames), *from_outside])),
         overview=overview_table(main) if len(main) > 1 else None,
         main=[sections.pop(group) for group in main],
         others=list(sections.values()),

@@ -55,7 +55,7 @@ class EpisodesItem(Item):
     @classmethod
     def compute_all(cls, workers: Workers, work: Sequence[tuple[Self, range]]) -> None:
         context, items = workers.context, {item.cell.id: item for item, _ in work}
-        splitters = {key: _Splitter(workers, item.cell) for key, item in items.items() if not item.cell.is_external}
+        splitters = {key: Splitter(workers, item.cell) for key, item in items.items() if not item.cell.is_external}
         left = Counter[str]()
         for item, units in work:
             left[item.cell.id] += len(units)
@@ -101,7 +101,7 @@ def outcomes_of(context: Context, cell_id: str, choice: Choice, episodes: range,
         return work.ceiling.measure(setting, episodes, pool)
     with context.loader.agent(context.cells[cell_id]) as agent:
         ready = with_training(space_of(agent).choose(choice), context.kept(training_of, cell_id))
-        watch = context.kept(_watch, cell_id) if watched else None
+        watch = context.kept(watch_of, cell_id) if watched else None
         return measure(ready, setting, episodes, pool, context.monitor.whereabouts, watch)
 
 
@@ -113,11 +113,11 @@ def _play(context: Context, cell_id: str, choice: Choice, episodes: range) -> tu
     return cell_id, episodes, Episodes(found, [context.machine]), time.perf_counter() - started
 
 
-def _watch(context: Context, cell_id: str) -> Watch:
+def watch_of(context: Context, cell_id: str) -> Watch:
     return Watch(context.loader.revival(context.cells[cell_id]))
 
 
-class _Splitter:
+class Splitter:
     """Cuts a cell's episodes into tasks."""
 
     def __init__(self, workers: Workers, cell: Work) -> None:
