@@ -162,7 +162,7 @@ def test_changed_inputs_neither_pass_in_silence_nor_cost_a_call(tmp_path, monkey
     (tmp_path / "prompt.txt").write_text("one")
     assert "MODEL" not in str(run(tmp_path, code=code).archive.inputs)
     monkeypatch.setenv("MODEL", "another")
-    with pytest.warns(UserWarning, match=r"\$MODEL has changed"):
+    with pytest.raises(Error, match=r"\$MODEL has changed"):
         run(tmp_path, code=code)
     monkeypatch.delenv("MODEL")
     (tmp_path / "prompt.txt").write_text("two")

@@ -5,6 +5,7 @@ Its attribute `recorded` counts the episodes that are surely on the disk.
 """
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,8 +34,9 @@ def create(path: Path, like: Mapping[str, Any], episodes: int, attributes: Mappi
                 source.copy(name, file.require_group("made_by"))
             for name, values in like.items():
                 _reserve(file, name, (episodes, *values.shape[1:]), values.dtype)
-        with temporary.open("r+b") as raw:  # a full disk shows now, and not within HDF5, which may crash on it
-            os.posix_fallocate(raw.fileno(), 0, temporary.stat().st_size)
+        if sys.platform != "darwin":  # which lacks the call
+            with temporary.open("r+b") as raw:  # a full disk shows now, and not within HDF5, which may crash on it
+                os.posix_fallocate(raw.fileno(), 0, temporary.stat().st_size)
 
 
 def _reserve(file: h5py.File, name: str, shape: tuple[int, ...], dtype: Any) -> None:

@@ -70,7 +70,12 @@ def compare(
             raise Error(f"give `{key[:-1]}` or `{key}`, not both")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="brlbench-")))
-        with _computed(Run(*study_from(study), folder), cores, progress) as done:
+        run = Run(*study_from(study), folder)
+        for name in dict.fromkeys(cell.agent for cell in run.plan.journalled):
+            warnings.warn(
+                f"if this is stopped, the decisions of {name} are lost; `brlbench.run` keeps them", stacklevel=2
+            )
+        with _computed(run, cores, progress) as done:
             write_archive(folder / NAME, done.plan, done.workspace)
         shutil.rmtree(folder / FOLDER)
         results = load(folder)

@@ -5,7 +5,6 @@ of its episodes come out the same again.
 """
 
 import shutil
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import chdir, closing
 from functools import partial
@@ -71,11 +70,11 @@ class Audit:
             if not workspace.journals(cell):  # nothing rests on what it read so far
                 shutil.rmtree(workspace.inputs_folder(cell.journal_key), ignore_errors=True)
             for name in reads.changed(workspace.inputs(cell.journal_key) or set(), *self._places):
-                change = f"{name.removeprefix('./')} has changed since {cell.agent} made its stored decisions"
-                advice = "If that changes its answers, choose another output folder"
-                if not name.startswith("$"):
-                    raise Error(f"{change}. {advice}; if not, delete {workspace.inputs_folder(cell.journal_key)}")
-                warnings.warn(f"{change}, which are used all the same. {advice}", stacklevel=1)
+                raise Error(
+                    f"{name.removeprefix('./')} has changed since {cell.agent} made its stored decisions. "
+                    "If that changes its answers, choose another output folder; "
+                    f"if not, delete {workspace.inputs_folder(cell.journal_key)}"
+                )
 
     def discard_stale(self, workspace: Workspace, say: Callable[[str], None]) -> set[str]:
         """Gives the keys of what it discards. If a replay fails, nothing is discarded."""
