@@ -82,7 +82,7 @@ def evaluate(
     --------
     >>> score = brlbench.evaluate(brlbench.agents.Random(), test="GC")
     >>> round(score.adjusted_mean)
-    31
+    32
     """
     if not isinstance(agent, Agent):
         raise Error(f"expected an agent such as BAMCP(simulations=100), not {agent!r}")

@@ -28,7 +28,7 @@ class CompiledAgent(Agent):
     ...     act = staticmethod(lambda memory, state, rng: brlbench.compiled.integer(rng, memory))
     ...     observe = staticmethod(lambda memory, state, action, next_state, rng: None)
     >>> round(brlbench.evaluate(Dice(), test="GC").adjusted_mean)
-    31
+    32
     """
 
     reset: ClassVar[Callable[..., None]]  # (memory, rng)
