@@ -22,10 +22,11 @@ class CompiledAgent(Agent):
 
     Examples
     --------
+    >>> from brlbench.compiled import integer
     >>> class Dice(brlbench.CompiledAgent):
     ...     def allocate(self, prior, protocol): return prior.actions  # its memory
     ...     reset = staticmethod(lambda memory, rng: None)
-    ...     act = staticmethod(lambda memory, state, rng: brlbench.compiled.integer(rng, memory))
+    ...     act = staticmethod(lambda memory, state, rng: integer(rng, memory))
     ...     observe = staticmethod(lambda memory, state, action, next_state, rng: None)
     >>> round(brlbench.evaluate(Dice(), test="GC").adjusted_mean)
     32

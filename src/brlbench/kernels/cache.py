@@ -21,6 +21,7 @@ import numpy as np
 from llvmlite import binding
 from platformdirs import user_cache_path
 
+_PACKAGE = f"{Path(__file__).parents[1]}/"
 _SETTINGS_THAT_CHANGE_CODE = (
     "BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "ENABLE_AVX", "CPU_NAME", "CPU_FEATURES", "USING_SVML",
     "DEBUGINFO_DEFAULT", "DEBUG_JIT",
@@ -88,8 +89,8 @@ def _reached(root: FunctionType, records: list[Any]) -> set[str]:
     """Hashes of our files whose functions the root may call, and of the constants that those read."""
     facts, functions = set(), [root]
     for function in functions:
-        if is_ours(function):
-            facts.add(_source_hash(function.__code__.co_filename))
+        if (file := function.__code__.co_filename).startswith(_PACKAGE):  # a user's function is named by its hash
+            facts.add(_source_hash(file))
         variants = [variant for kind, variant in getattr(function, "variants", {}).items() if kind in records]
         for name, value in [*_globals_of(function), *(("", variant) for variant in variants)]:
             if isinstance(called := getattr(value, "__wrapped__", value), FunctionType):
