@@ -19,7 +19,7 @@ dependencies:
   - rich>=13.8
   - ruamel.yaml>=0.18
   - scipy>=1.15
-  - tenacity>=9
+  - tenacity>=9.1.4
   - typer>=0.20
   - pip:  # conda-forge lacks these, or these versions
       - cloudpickle>=3.1.3

@@ -194,7 +194,7 @@ def verify(
 
     if run_code and not replay:
         raise Error("--run-code goes with --replay N")
-    archive = Archive(results)
+    archive = Archive(results.absolute())  # replays run in other folders
     if problems := archive.damage():
         raise Error("the archive is damaged:\n  " + "\n  ".join(problems))
     print(f"{results}: all checksums match, for {len(archive.plan.cells)} cells.")

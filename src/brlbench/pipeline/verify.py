@@ -28,7 +28,7 @@ def replay_samples(archive: Archive, count: int, run_code: bool = False) -> Iter
 
     With `run_code`, users' agents and samplers are loaded from the archive's copies of their files.
     """
-    archive, pool = Archive(archive.path.absolute()), lru_cache(4)(draw_block)  # it is read from other folders too
+    pool = lru_cache(4)(draw_block)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         revived = _revived(archive.plan, folder) if run_code else None
