@@ -276,6 +276,16 @@ def test_one_setting_does_without_mpi_even_from_inside_a_job(cluster, tmp_path):
 
 
 @pytest.mark.ci
+def test_the_suite_gives_the_shares_of_a_local_run(cluster, tmp_path):
+    words = "suite", "psrl", "--episodes", 20, "--out"
+    cluster.run(BIN / "brlbench", *words, tmp_path / "slurm", "--profile", "slurm", "--", *OFTEN)
+    cluster.run(BIN / "brlbench", *words, tmp_path / "local")
+    on_slurm, local = (pd.read_csv(tmp_path / out / "suite.csv") for out in ("slurm", "local"))
+    assert on_slurm["share"].count() == 10
+    pd.testing.assert_frame_equal(on_slurm, local)
+
+
+@pytest.mark.ci
 def test_a_run_outlasts_an_invalid_account_and_learns_of_a_timeout_from_accounting(accounted, tmp_path):
     study, log, out = gated_study(tmp_path, cells=1), tmp_path / "said", tmp_path / "out"
     words = BIN / "brlbench", "run", study, "--out", out, "--profile", "slurm", "--", *OFTEN, "--retries", 0
