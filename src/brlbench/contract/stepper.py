@@ -1,19 +1,17 @@
 """A compiled agent as a learner that Python can step."""
 
 import copy
-from math import isfinite
 from typing import Any
 
 import numpy as np
 
 from brlbench.arrays import Array
-from brlbench.beliefs.rewards import Bernoulli
 from brlbench.contract.arguments import call
 from brlbench.contract.hooks import kernels_of
 from brlbench.contract.lanes import compile_with, ready_to_compile
-from brlbench.errors import Error
 from brlbench.kernels.jit import unbound
 from brlbench.problems.distribution import Distribution
+from brlbench.problems.steps import check_state, checked_step
 from brlbench.protocol import Protocol
 
 reset_lanes = act_lanes = observe_lanes = unbound
@@ -43,26 +41,12 @@ class Stepper:
         return twin
 
     def act(self, state: int) -> int:
-        self._check(state)
+        check_state(self._prior, state)
         return self._run(_ACT, state)
 
     def observe(self, state: int, action: int, next_state: int, reward: float | None = None) -> None:
-        self._check(state, next_state)
-        prior = self._prior
-        if objection := prior.objection_to(int(state), action):
-            raise Error(objection)
-        if reward is None and prior.reward_prior.is_learnt:
-            raise Error("the prior's rewards are unknown, so `observe` needs the reward too")
-        reward = prior.rewards[int(state), int(action), int(next_state)] if reward is None else reward
-        if not isfinite(reward) or (isinstance(prior.reward_prior, Bernoulli) and not 0 <= reward <= 1):
-            raise Error(f"the prior cannot account for a reward of {reward}")
-        self._run(_OBSERVE, state, action, next_state, reward)
+        self._run(_OBSERVE, *checked_step(self._prior, state, action, next_state, reward, "observe"))
         self._steps += 1
-
-    def _check(self, *states: int) -> None:
-        for x in states:
-            if x not in range(self._prior.states):
-                raise Error(f"{x!r} is not a state from 0 to {self._prior.states - 1}")
 
     def _run(self, method: int, state: int = 0, action: int = 0, next_state: int = 0, reward: float = 0) -> int:
         states, actions = np.array([state, next_state], np.uint16), np.array([action], np.int64)

@@ -73,11 +73,6 @@ def graph_of(mixture: Mixture, protocol: Protocol) -> Graph:
     return found
 
 
-@lru_cache(64)
-def is_solvable(mixture: Mixture, protocol: Protocol) -> bool:
-    return not isinstance(_graph_or_cause(mixture, protocol.horizon, protocol.round), str)
-
-
 @lru_cache(1)
 def _graph_or_cause(mixture: Mixture, horizon: int, round: int) -> Graph | str:
     h, rows = mixture.weighted.table, mixture.weighted.table.variants

@@ -1,7 +1,6 @@
 """The compiled belief of any prior, for agents that are written in plain Python."""
 
 import copy
-from math import isfinite
 from numbers import Real
 from typing import Any
 
@@ -20,10 +19,10 @@ from brlbench.beliefs.belief import (
     rewards_are_learnt,
 )
 from brlbench.beliefs.hypotheses import outcomes, variant_of
-from brlbench.beliefs.rewards import Bernoulli
 from brlbench.errors import Error
 from brlbench.kernels.jit import by_kind, entry
 from brlbench.problems.problem import Problem, one_key
+from brlbench.problems.steps import checked_step
 
 
 class Posterior:
@@ -46,20 +45,9 @@ class Posterior:
 
     def update(self, state: int, action: int, next_state: int, reward: float | None = None) -> None:
         """Learn from a step. The reward may be left out if the prior knows it."""
-        prior = self._prior
-        for x in (state, next_state):
-            if x not in range(prior.states):
-                raise Error(f"{x!r} is not a state from 0 to {prior.states - 1}")
-        if objection := prior.objection_to(int(state), action):
-            raise Error(objection)
-        step = int(state), int(action), int(next_state)
-        if reward is None and prior.reward_prior.is_learnt:
-            raise Error("the prior's rewards are unknown, so `update` needs the reward too")
-        paid: Any = prior.rewards[step] if reward is None else reward
-        is_number = isinstance(paid, Real | np.bool_) and isfinite(paid)
-        if not is_number or (isinstance(prior.reward_prior, Bernoulli) and not 0 <= paid <= 1):
+        if not isinstance(reward, Real | np.bool_ | None):
             raise Error(f"the prior cannot account for a reward of {reward!r}")
-        _count(self._belief, *step, float(paid))
+        _count(self._belief, *checked_step(self._prior, state, action, next_state, reward, "update"))
 
     def mean(self) -> tuple[Array, Array]:
         """The chance of each successor, and the reward to expect with it."""
