@@ -18,7 +18,7 @@ _HOMES = {
     "environments": "vector",
     "evaluate": "evaluation",
     "grade": "histories.grading",
-    "load": "report.results",
+    "load": "report.loading",
     "record": "histories.recording",
     "run": "pipeline.from_python",
     "solve": "problems.solve",

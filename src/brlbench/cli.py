@@ -87,8 +87,8 @@ def _run(study: Path | dict, folder: Path, cores: int | None, profile: str | Non
 
 
 def show(folder: Path, archive: Path | None = None) -> None:
+    from brlbench.report.loading import load
     from brlbench.report.outputs import print_tables
-    from brlbench.report.results import load
 
     print_tables(load(archive or folder), _console())
     print(f"The report is {folder / 'report.html'}")

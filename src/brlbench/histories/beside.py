@@ -17,7 +17,8 @@ from brlbench.fields import Name, explain
 from brlbench.protocol import Protocol
 from brlbench.report.data.frames import Frames
 from brlbench.report.data.groups import Group, groups_of, main_groups
-from brlbench.report.results import Results, load
+from brlbench.report.loading import load
+from brlbench.report.results import Results
 from brlbench.storage import hdf5
 from brlbench.storage.archive import NAME, Archive
 from brlbench.storage.flat import flattened

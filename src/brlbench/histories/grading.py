@@ -37,7 +37,8 @@ from brlbench.problems.families import Family
 from brlbench.problems.mixture import Mixture
 from brlbench.problems.problem import Problem
 from brlbench.protocol import Protocol
-from brlbench.report.results import Results, load
+from brlbench.report.loading import load
+from brlbench.report.results import Results
 from brlbench.report.text import estimate
 from brlbench.stats.intervals import Estimate
 from brlbench.stats.paired import paired_test

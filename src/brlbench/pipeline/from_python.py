@@ -28,7 +28,8 @@ from brlbench.pipeline.processes import Processes
 from brlbench.pipeline.publish import is_published, publish
 from brlbench.pipeline.warm_up import warm_up
 from brlbench.pipeline.workers import Workers
-from brlbench.report.results import Results, load
+from brlbench.report.loading import load
+from brlbench.report.results import Results
 from brlbench.storage.archive import NAME, write_archive
 from brlbench.storage.workspace import FOLDER
 from brlbench.study.cells import slug

@@ -20,8 +20,8 @@ from brlbench.study.reads import fingerprint
 
 def report(archive: Path, out: Path) -> list[str]:
     """Make all that comes from an archive, then move it into `out`. Gives the files' names."""
+    from brlbench.report.loading import load
     from brlbench.report.outputs import write_report
-    from brlbench.report.results import load
 
     results = load(archive)
     with tempfile.TemporaryDirectory() as staged:

@@ -20,30 +20,8 @@ from brlbench.report.tables.content import AGENT, score_table
 from brlbench.report.tables.latex import latex
 from brlbench.report.tables.overview import overview_table
 from brlbench.report.tables.suite import headline, ranking_table
-from brlbench.storage.archive import NAME, Archive
+from brlbench.storage.archive import NAME
 from brlbench.storage.hdf5 import replacing
-
-
-def load(path: str | Path) -> "Results":
-    """Open an archive. No code in it is run.
-
-    Parameters
-    ----------
-    path : str or Path
-        The archive, or an output folder that holds one.
-
-    Returns
-    -------
-    Results
-
-    Examples
-    --------
-    >>> results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, progress=False)
-    >>> brlbench.load(results.save("comparison.h5")).summary["agent"].tolist()
-    ['random', 'egreedy']
-    """
-    path = Path(path).absolute()
-    return Results(Archive(path / NAME if path.is_dir() else path))
 
 
 class Results(Frames):
