@@ -9,7 +9,9 @@ DATA_FILE_BYTES = 300_000_000
 CELLS = 20_000
 CANDIDATES = 20_000
 NAME_LENGTH = 200
-STATES = 2_000
+SPARSE_STATES = 60_000
+SLOTS = 16_000_000  # states × actions × the most successors of a row
+STATES = 2_000  # this and the next two are for tables that are written out in full
 PAIRS = 20_000  # states × actions
 TRANSITIONS = 16_000_000  # states × actions × states
 MAGNITUDE = 1e15  # of a count, a reward or a parameter
@@ -41,4 +43,13 @@ def check_shape(states: int, actions: int) -> None:
         raise Error(
             f"{states:,} states and {actions:,} actions are past the limit of "
             f"{STATES:,} states, {PAIRS:,} state-action pairs and {TRANSITIONS:,} transitions"
+            " for a table with every next state in it"
+        )
+
+
+def check_sparse_shape(states: int, actions: int, successors: int = 1) -> None:
+    if states > SPARSE_STATES or states * actions * successors > SLOTS:
+        raise Error(
+            f"{states:,} states and {actions:,} actions, with up to {successors:,} successors, are past the limit of "
+            f"{SPARSE_STATES:,} states and {SLOTS:,} states × actions × successors"
         )

@@ -20,17 +20,17 @@ from brlbench.kernels.sizes import pin
 from brlbench.kernels.streams import argmax
 from brlbench.problems.distribution import Distribution
 from brlbench.protocol import Protocol
-from brlbench.solvers.planning import action_values, set_row, settle, solve_afresh, solve_again
-from brlbench.solvers.tableau import value
+from brlbench.solvers.planning import action_values, finish, set_row, settle, solve_afresh, solve_again, value
+from brlbench.solvers.slots import state_in
 
 _PASSES = 1_000  # never reached, unless rounding errors make equal successors outbid each other
 
 
 class Optimism(NamedTuple):
     belief: Belief
-    solver: Any  # a tableau
-    favourite: Array  # [state, action]: the successor that gets the extra counts
-    boosted: Array  # [next state]: scratch
+    solver: Any  # that plans without an end
+    favourite: Array  # [state, action]: the slot that gets the extra counts
+    boosted: Array  # [slot]: scratch
     q: Array  # [action]
     eta: float
 
@@ -69,7 +69,7 @@ def _revise(m: Optimism, x: int, u: int) -> None:
 
 @inline
 def _worth(m: Optimism, x: int, u: int, y: int) -> float:
-    worth = m.belief.rewards[x, u, y] + m.solver.discount * value(m.solver, y)
+    worth = m.belief.rewards[x, u, y] + m.solver.discount * value(m.solver, state_in(m.belief.slots, x, u, y))
     return worth if m.belief.counts[x, u, y] > 0 else -inf
 
 
@@ -84,6 +84,7 @@ def _choose_favourites(m: Optimism) -> None:
     """Policy iteration on the choice of successors: each change raises values, so it ends at the optimum."""
     pin(len(m.boosted), m.solver.known_states)
     for _ in range(_PASSES):
+        finish(m.solver)
         changed = False
         for x in range(m.favourite.shape[0]):
             for u in range(m.favourite.shape[1]):
@@ -128,8 +129,8 @@ def _follow_with_solver(m: Optimism, x: int, u: int) -> None:
 @inline
 def _optimistic_q(m: StagedOptimism, x: int, u: int, later: Array) -> float:
     expected, best = 0.0, -inf
-    for y in range(len(later)):
-        worth = m.belief.rewards[x, u, y] + later[y]
+    for y in range(m.belief.counts.shape[2]):
+        worth = m.belief.rewards[x, u, y] + later[state_in(m.belief.slots, x, u, y)]
         expected += m.belief.counts[x, u, y] * worth
         best = max(best, worth if m.belief.counts[x, u, y] > 0 else -inf)
     return if_allowed(m.belief.mask, x, u, (expected + m.eta * best) / (m.belief.total[x, u] + m.eta))
@@ -162,11 +163,14 @@ class BOLT(CompiledAgent):
             raise Error(f"{self!r} adds to counts, which a mixture does not have; try `boss`, or the prior `vague`")
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Optimism | StagedOptimism:
-        belief, q = prior.assumptions.belief(), np.zeros(prior.actions)
+        assumed = prior.compact(most_floor=0)
+        belief, q = assumed.belief(), np.zeros(prior.actions)
         if protocol.stages:
             return StagedOptimism(belief, np.zeros((protocol.stages, prior.states)), q, self.eta)
-        solver = solver_for(prior.assumptions, protocol.stationary_discount, stages=0)
-        return Optimism(belief, solver, np.zeros(belief.total.shape, np.uint16), np.zeros(prior.states), q, self.eta)
+        solver = solver_for(assumed, protocol.stationary_discount, stages=0)
+        return Optimism(
+            belief, solver, np.zeros(belief.total.shape, np.uint16), np.zeros(assumed.row_length), q, self.eta
+        )
 
     @staticmethod
     def reset(m: Optimism, rng: Array) -> None:
@@ -184,6 +188,6 @@ class BOLT(CompiledAgent):
         _follow(m, x, u)
 
     def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
-        solving = mean_model_demands(prior, protocol)
-        choosing = 1.2e-9 * prior.counts.size * (1 + protocol.stages / 2)
+        solving = mean_model_demands(assumed := prior.compact(most_floor=0), protocol)
+        choosing = 1.2e-9 * prior.allowed.size * assumed.row_length * (1 + protocol.stages / 2)
         return solving._replace(seconds_per_step=solving.seconds_per_step + choosing)

@@ -55,7 +55,8 @@ class Regression(NamedTuple):
 
 def _experience(prior: Distribution, protocol: Protocol, reward_beyond: float) -> Experience:
     states, actions, rows = prior.states + 1, prior.actions, int(prior.allowed.sum()) + 1
-    model = merged(states, actions, rows, 1 if protocol.stages else protocol.stationary_discount, prior.reward_scale)
+    discount = 1 if protocol.stages else protocol.stationary_discount
+    model = merged(states, actions, rows, discount, prior.reward_scale, states)
     model.first_row[1:] = np.append(prior.allowed, np.arange(actions) == 0).cumsum()
     model.reward[-1] = reward_beyond
     visits, distinct = np.zeros((2, rows), np.int64)

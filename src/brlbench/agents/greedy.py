@@ -8,6 +8,7 @@ from pydantic import Field
 
 from brlbench.agents.compiled import CompiledAgent
 from brlbench.arrays import Array
+from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.masks import random_action
 from brlbench.beliefs.mean_model import (
     CountBonus,
@@ -38,14 +39,14 @@ class Greed(NamedTuple):
 
 
 def _greed(
-    prior: Distribution,
+    prior: Assumptions,
     protocol: Protocol,
     epsilon: float = 0,
     temperature: float = 0,
     **bonus: CountBonus | DeviationBonus,
 ) -> Greed:
-    model = mean_model(prior.assumptions, protocol.stationary_discount, protocol.stages, **bonus)
-    return Greed(model, np.zeros(prior.actions), float(epsilon), float(temperature))
+    model = mean_model(prior, protocol.stationary_discount, protocol.stages, **bonus)
+    return Greed(model, np.zeros(prior.rows.counts.shape[1]), float(epsilon), float(temperature))
 
 
 @inline
@@ -59,9 +60,10 @@ def _soft_choice(q: Array, temperature: float, rng: Array) -> int:
     return weighted(rng, q, total)
 
 
-def mean_model_demands(prior: Distribution, protocol: Protocol, models: int = 1) -> Demands:
-    shape = prior.states, prior.actions, protocol.stages
-    return Demands(models * mean_model_seconds(*shape), models * mean_model_bytes(*shape))
+def mean_model_demands(prior: Assumptions, protocol: Protocol, models: int = 1) -> Demands:
+    return Demands(
+        models * mean_model_seconds(prior, protocol.stages), models * mean_model_bytes(prior, protocol.stages)
+    )
 
 
 class MeanModelAgent(CompiledAgent):
@@ -82,7 +84,7 @@ class MeanModelAgent(CompiledAgent):
         learn(memory.model, x, u, y, reward)
 
     def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
-        return mean_model_demands(prior, protocol)
+        return mean_model_demands(prior.compact(), protocol)
 
 
 class EGreedy(MeanModelAgent):
@@ -91,7 +93,7 @@ class EGreedy(MeanModelAgent):
     epsilon: Probability = Field(0, description="the chance of a random action")
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Greed:
-        return _greed(prior, protocol, epsilon=self.epsilon)
+        return _greed(prior.compact(), protocol, epsilon=self.epsilon)
 
 
 class Softmax(MeanModelAgent):
@@ -100,7 +102,7 @@ class Softmax(MeanModelAgent):
     temperature: Positive = Field(examples=[1], description="τ")
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Greed:
-        return _greed(prior, protocol, temperature=self.temperature)
+        return _greed(prior.compact(), protocol, temperature=self.temperature)
 
 
 class BEB(MeanModelAgent):
@@ -115,7 +117,7 @@ class BEB(MeanModelAgent):
             raise Error(f"{self!r} goes by counts, which a mixture does not have; try `bonus`, or the prior `vague`")
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Greed:
-        return _greed(prior, protocol, bonus=CountBonus(self.beta))
+        return _greed(prior.compact(), protocol, bonus=CountBonus(self.beta))
 
 
 class Bonus(MeanModelAgent):
@@ -124,4 +126,7 @@ class Bonus(MeanModelAgent):
     scale: NonNegative = Field(1, description="of the deviation of a row's mean reward, or of Σ p·R where R is known")
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Greed:
-        return _greed(prior, protocol, bonus=DeviationBonus(self.scale))
+        return _greed(prior.compact(most_floor=0), protocol, bonus=DeviationBonus(self.scale))
+
+    def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
+        return mean_model_demands(prior.compact(most_floor=0), protocol)

@@ -70,6 +70,4 @@ class LearnedValue(CompiledAgent, TrainedAgent):
     def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
         step = lookahead_seconds(prior)
         fitting = 1.5e-6 + 15e-9 * input_count(prior.states, prior.actions)
-        return Demands(
-            step, mean_model_bytes(prior.states, prior.actions), training_seconds=self.samples * (step + fitting)
-        )
+        return Demands(step, mean_model_bytes(prior.assumptions), training_seconds=self.samples * (step + fitting))

@@ -10,6 +10,7 @@ from pydantic import Field
 from brlbench.agents.compiled import CompiledAgent
 from brlbench.arrays import Array
 from brlbench.beliefs.draws import (
+    MOST_FLOOR,
     Source,
     draw_rows,
     draws_needed,
@@ -17,9 +18,11 @@ from brlbench.beliefs.draws import (
     forget_all,
     mark,
     record,
+    room_for,
     source,
     source_bytes,
 )
+from brlbench.beliefs.listing import floor_of
 from brlbench.beliefs.masks import allows
 from brlbench.beliefs.mixture import Weighted
 from brlbench.beliefs.sparse import Sparse
@@ -104,10 +107,11 @@ class Sampler(CompiledAgent):
     def allocate(self, prior: Distribution, protocol: Protocol) -> Sampling:
         discount = 1 if protocol.stages else protocol.stationary_discount
         pairs, draws = (prior.states, prior.actions), self._most_draws(prior)
+        assumed = prior.compact(MOST_FLOOR)
         return Sampling(
             rule=self._rule(),
-            belief=source(prior.assumptions, int(draws.max())),
-            model=merged(*pairs, int(draws.sum()), discount, prior.reward_scale),
+            belief=source(assumed, int(draws.max())),
+            model=merged(*pairs, int(draws.sum()), discount, prior.reward_scale, room_for(assumed)),
             q=np.zeros((protocol.stages or 1, *pairs)),
             visits=np.zeros(pairs, np.int64),
             steps=np.zeros(1, np.int64),
@@ -159,15 +163,18 @@ class Sampler(CompiledAgent):
         rule = self._rule()
         if not rule.epsilon:
             return np.full((prior.states, prior.actions), float(rule.merged_draws))
-        largest_variance = 0.25 / (prior.counts.sum(axis=2) + 1)  # whatever is observed
+        largest_variance = 0.25 / (prior.assumptions.rows.counts.sum(axis=2) + 1)  # whatever is observed
         return np.floor(largest_variance / max(rule.epsilon, 1e-100)) + 2
 
     def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
         rule, pairs, draws = self._rule(), prior.states * prior.actions, self._most_draws(prior)
         rows = rule.models * (max(pairs, draws.sum() / 4) if rule.epsilon else draws.sum())
-        entries = min(np.count_nonzero(prior.counts) / pairs, 12)
+        assumed = prior.compact(MOST_FLOOR)
+        entries = min(
+            np.count_nonzero(assumed.by_slot[0].counts) / pairs + 12 * floor_of(assumed.rows.counts).any(), 12
+        )
         draws_per_step = 1 / rule.period if rule.period else 0.2 / rule.delta if rule.delta else 0.01
-        memory = merged_bytes(prior.states, draws.sum()) + source_bytes(prior.counts, draws.max())
+        memory = merged_bytes(draws.sum(), room_for(assumed)) + source_bytes(assumed, draws.max())
         seconds = 30e-9 + float(draws_per_step * rows * entries) * (25e-9 + 1e-9 * protocol.stages)
         return Demands(seconds, float(memory) + 8 * pairs * protocol.stages)
 

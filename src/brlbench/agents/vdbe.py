@@ -37,7 +37,7 @@ class VDBE(CompiledAgent):
     epsilon: Probability = Field(1, description="ε at the start")
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Curiosity:
-        model = mean_model(prior.assumptions, protocol.stationary_discount, protocol.stages)
+        model = mean_model(prior.compact(), protocol.stationary_discount, protocol.stages)
         delta = 1 / prior.actions if self.delta is None else self.delta
         arrays = np.zeros(prior.actions), np.zeros(prior.states), np.ones(1, np.int64)
         return Curiosity(model, *arrays, self.sigma, delta, self.epsilon)
@@ -64,4 +64,4 @@ class VDBE(CompiledAgent):
         m.epsilons[x] += m.delta * (tanh(abs(m.q[u] - before) / (2 * m.sigma)) - m.epsilons[x])
 
     def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
-        return mean_model_demands(prior, protocol)
+        return mean_model_demands(prior.compact(), protocol)

@@ -10,22 +10,25 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from brlbench.arrays import Array
-from brlbench.beliefs.masks import Mask, mask_of
+from brlbench.beliefs.listing import Table
+from brlbench.beliefs.masks import Mask
 from brlbench.kernels.jit import by_kind, entry, inline, kernel
 from brlbench.kernels.streams import mix
 from brlbench.solvers.known import dot
+from brlbench.solvers.slots import BY_STATE, Slots, slot_of
 
 Undo = tuple[float, float]  # what it takes to retract a step exactly
 
 
 class Belief(NamedTuple):
-    counts: Array  # [state, action, next state]: the predictive, times the row's total
+    counts: Array  # [state, action, slot]: the predictive, times the row's total
     total: Array  # [state, action]: as how many steps the row's prior and data weigh
-    rewards: Array  # [state, action, next state]: their means
+    rewards: Array  # [state, action, slot]: their means
     earned: Array  # [state, action]: the sum of counts × rewards
     rows: Any
     payoffs: Any
     mask: Mask
+    slots: Slots = BY_STATE  # `count` takes a next state, and all other kernels here a slot
 
 
 class Part(Protocol):
@@ -39,12 +42,12 @@ class Part(Protocol):
 
 class RowPrior(Part, Protocol):
     @property
-    def counts(self) -> Array: ...
+    def counts(self) -> Table: ...
 
 
 class RewardPrior(Part, Protocol):
     @property
-    def means(self) -> Array:
+    def means(self) -> Table:
         """[state, action, next state]"""
 
     @property
@@ -60,20 +63,6 @@ class RewardPrior(Part, Protocol):
 
 
 COIN, LISTED = -1.0, -2.0
-
-
-def belief(rows: RowPrior, rewards: RewardPrior, allowed: Array | None = None) -> Belief:
-    """To be restarted before use."""
-    pairs, state = rows.counts.shape[:2], rows.state()
-    return Belief(
-        np.array(rows.counts, order="C"),
-        np.zeros(pairs),
-        np.array(rewards.means),
-        np.zeros(pairs),
-        state,
-        state if rewards is rows else rewards.state(),
-        mask_of(allowed),
-    )
 
 
 # What a kind of rows supplies. The defaults suit rows that are certain.
@@ -250,8 +239,9 @@ def forget(b: Belief) -> None:
 
 @inline
 def count(b: Belief, x: int, u: int, y: int, reward: float) -> None:
-    tally(b, x, u, y)
-    tabulate_step(b, x, u, y)
+    slot = slot_of(b.slots, x, u, y)
+    tally(b, x, u, slot)
+    tabulate_step(b, x, u, slot)
     tally_reward(b, x, u, reward)
     tabulate_reward(b, x, u)
 

@@ -30,7 +30,7 @@ def cumulative(prior: Assumptions, lanes: int) -> Belief:
 
     Predict by `predict_with`. The tables `counts` and `total` stay at the prior.
     """
-    counts, rewards = (np.tile(table, (lanes, 1, 1)) for table in (prior.rows.counts, prior.rewards.means))
+    counts, rewards = (np.tile(np.asarray(table), (lanes, 1, 1)) for table in (prior.rows.counts, prior.rewards.means))
     pairs, states = counts.shape[:2], counts.shape[2]
     (first, seen, below), steps = blocks(3, prod(pairs), states), blocks(states, states)
     first[:, :states], steps[:, :states] = counts.reshape(-1, states), np.eye(states)

@@ -7,6 +7,7 @@ import numpy as np
 from brlbench.arrays import Array
 from brlbench.beliefs import belief
 from brlbench.beliefs.belief import Belief, Undo
+from brlbench.beliefs.listing import Table, stored
 from brlbench.kernels.streams import uniform
 from brlbench.kernels.variates import dirichlet
 
@@ -16,13 +17,13 @@ class CertainRows(NamedTuple):
 
 
 class Certain(NamedTuple):
-    counts: Array  # probabilities
+    counts: Table  # probabilities
 
     def state(self) -> CertainRows:
         return CertainRows()
 
     def to_arrays(self) -> dict[str, Array]:
-        return {"probabilities": self.counts}
+        return stored("probabilities", self.counts)
 
 
 class DirichletRows(NamedTuple):
@@ -30,13 +31,13 @@ class DirichletRows(NamedTuple):
 
 
 class Dirichlet(NamedTuple):
-    counts: Array
+    counts: Table
 
     def state(self) -> DirichletRows:
         return DirichletRows(np.array(self.counts, order="C"))
 
     def to_arrays(self) -> dict[str, Array]:
-        return {"counts": self.counts}
+        return stored("counts", self.counts)
 
 
 @belief.forget_rows.register(DirichletRows)

@@ -16,51 +16,71 @@ from brlbench.beliefs import belief
 from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.belief import Belief, count, draw_reward, forget, model_key
 from brlbench.beliefs.dirichlet import Dirichlet, DirichletRows
+from brlbench.beliefs.listing import floor_of, scaled
 from brlbench.kernels.gammas import gammas
 from brlbench.kernels.jit import by_kind, inline, kernel
 from brlbench.kernels.streams import bits, integer, number, uniform
 from brlbench.kernels.variates import dirichlet
 from brlbench.solvers.merged import Merged, rows_of
+from brlbench.solvers.slots import reward_for, slot_of, state_in
 
 _SHORTEST_STICK = 1e-6
 _BATCH = 1024  # Gammas, after which a batch takes no more pairs
 _ONE = np.uint64(1)  # unsigned indices spare a check for negative ones
 _FAINTEST = 1e-200  # a sum of Gammas below which those that underflow could matter
 _STATES_PER_MASS = 28  # twice the sticks that a unit of mass needs on average
+MOST_FLOOR = 1 / _STATES_PER_MASS
 
 
 class Source(NamedTuple):
     excess: Belief
     floor: Array  # [state, action]
-    listed: Array  # [state, action, i]: the successors with an excess
+    listed: Array  # [state, action, i]: the slots with an excess
     length: Array  # [state, action]: how many
-    marked: Array  # [state, action, next state]: the excess when the row was last drawn
+    marked: Array  # [state, action, slot]: the excess when the row was last drawn
     marked_total: Array  # [state, action]
     shapes: Array  # scratch: of a batch of Gammas
     gammas: Array  # scratch: their draws
     unsettled: Array  # scratch: those that take more than a first try
+    room: int  # for the entries of a drawn row
 
 
 def source(prior: Assumptions, draws: int) -> Source:
     """For up to `draws` rows of a pair."""
-    counts, floor = prior.rows.counts, prior.rows.counts.min(axis=2) * isinstance(prior.rows, Dirichlet)
-    floor[floor * _STATES_PER_MASS > 1] = 0
-    batch = _BATCH + draws * (len(counts) + 1)
+    floor, shape = _floor(prior), (*prior.rows.counts.shape[:2], prior.row_length)
+    if floor.any():
+        excess = replace(prior, rows=Dirichlet(scaled(prior.rows.counts, 1, -floor[:, :, None])))
+    batch = _BATCH + draws * (prior.row_length + 1)
     return Source(
-        excess=replace(prior, rows=Dirichlet(counts - floor[:, :, None]) if floor.any() else prior.rows).belief(),
+        excess=(excess if floor.any() else prior).belief(),
         floor=floor,
-        listed=np.zeros(counts.shape, np.uint16),
+        listed=np.zeros(shape, np.uint16),
         length=np.zeros(floor.shape, np.uint32),
-        marked=np.zeros(counts.shape),
+        marked=np.zeros(shape),
         marked_total=np.zeros(floor.shape),
         shapes=np.zeros(batch),
         gammas=np.zeros(batch),
         unsettled=np.zeros(batch, np.uint32),
+        room=room_for(prior),
     )
 
 
-def source_bytes(counts: Array, draws: float) -> float:
-    return 34 * counts.size + 20 * draws * (len(counts) + 1)
+def _floor(prior: Assumptions) -> Array:
+    floor = floor_of(prior.rows.counts) * isinstance(prior.rows, Dirichlet)
+    return np.where(floor * _STATES_PER_MASS > 1, 0.0, floor)
+
+
+def room_for(prior: Assumptions) -> int:
+    """The entries of a drawn row: its excesses, and more sticks than one row in 10¹⁵ needs."""
+    states, highest = len(prior.rows.counts), float(_floor(prior).max())
+    if prior.successors is None:
+        return 2 * states
+    return prior.row_length + (50 + ceil(_STATES_PER_MASS * highest * states) if highest else 0)
+
+
+def source_bytes(prior: Assumptions, draws: float) -> float:
+    states, actions, _ = prior.rows.counts.shape
+    return (34 * states * actions + 20 * draws) * prior.row_length
 
 
 @kernel
@@ -70,7 +90,7 @@ def forget_all(p: Source) -> None:
     for x in range(states):
         for u in range(actions):
             p.length[x, u], p.marked_total[x, u] = 0, p.excess.total[x, u]
-            for y in range(states):
+            for y in range(p.marked.shape[2]):
                 p.marked[x, u, y] = p.excess.counts[x, u, y]
                 if p.excess.counts[x, u, y] > 0:
                     _append(p, x, u, y)
@@ -84,10 +104,11 @@ def _append(p: Source, x: int, u: int, y: int) -> None:
 
 @inline
 def record(p: Source, x: int, u: int, y: int, reward: float) -> None:
-    was_impossible = p.excess.counts[x, u, y] == 0
+    slot = slot_of(p.excess.slots, x, u, y)
+    was_impossible = p.excess.counts[x, u, slot] == 0
     count(p.excess, x, u, y, reward)
-    if was_impossible and p.excess.counts[x, u, y] > 0:
-        _append(p, x, u, y)
+    if was_impossible and p.excess.counts[x, u, slot] > 0:
+        _append(p, x, u, slot)
 
 
 @inline
@@ -132,10 +153,10 @@ def mark(p: Source, x: int, u: int) -> None:
 
 
 @inline
-def _put(m: Merged, end: np.uint64, y: int, probability: float, rewards: Array) -> float:
+def _put(m: Merged, end: np.uint64, y: int, probability: float, reward: float) -> float:
     """Write an entry, and give its part of the row's expected reward."""
     m.successor[end], m.probability[end] = y, probability
-    return probability * rewards[np.uint64(y)]
+    return probability * reward
 
 
 @by_kind("rows")
@@ -150,7 +171,7 @@ def draw_rows(b: Belief, p: Source, m: Merged, rng: Array) -> None:
                 belief.draw_row(b, x, u, number(key, draw), rng, p.gammas[:states])
                 reward = 0.0
                 for y in range(states):
-                    reward += _put(m, end, y, p.gammas[y], b.rewards[x, u])
+                    reward += _put(m, end, y, p.gammas[y], b.rewards[x, u, y])
                     end += np.uint64(p.gammas[y] > 0)
                 m.reward[row], m.first_entry[row + _ONE] = draw_reward(b, x, u, reward, rng), end
 
@@ -181,7 +202,7 @@ def _write_row(p: Source, m: Merged, x: int, u: int, row: np.uint64, at: np.uint
     """From the Gammas that start `at`. Gives where the next row's do."""
     states, rewards, end = len(p.floor), p.excess.rewards[x, u], np.uint64(m.first_entry[row])
     length, mass = np.uint64(p.length[x, u]), p.floor[x, u] * states
-    parts, room, total = length + np.uint64(mass > 0), end + np.uint64(2 * states), 0.0
+    parts, room, total = length + np.uint64(mass > 0), end + np.uint64(p.room), 0.0
     for i in range(parts):
         total += p.gammas[at + i]
     if total < _FAINTEST:  # the shares are independent of their total, so they can be drawn again
@@ -189,14 +210,16 @@ def _write_row(p: Source, m: Merged, x: int, u: int, row: np.uint64, at: np.uint
         total = 1.0
     scale, reward = 1 / total, 0.0
     for i in range(length):
-        reward += _put(m, end + i, p.listed[x, u, i], p.gammas[at + i] * scale, rewards)
+        slot = p.listed[x, u, i]
+        reward += _put(m, end + i, state_in(p.excess.slots, x, u, slot), p.gammas[at + i] * scale, rewards[slot])
 
     stick, end = p.gammas[at + length] * scale if mass else 0.0, end + length
     while stick > 0:  # until there is no room, at the latest
         rest = stick * (uniform(rng) if mass == 1 else uniform(rng) ** (1 / mass))
         if stick < _SHORTEST_STICK or end + _ONE == room:
             rest = 0.0
-        reward += _put(m, end, integer(rng, states), stick - rest, rewards)
+        y = integer(rng, states)
+        reward += _put(m, end, y, stick - rest, reward_for(p.excess.slots, x, u, y, rewards))
         stick, end = rest, end + _ONE
     m.reward[row], m.first_entry[row + _ONE] = draw_reward(p.excess, x, u, reward, rng), end
     return at + parts

@@ -10,6 +10,8 @@ from brlbench.beliefs.masks import if_allowed
 from brlbench.kernels.jit import by_kind, inline, kernel
 from brlbench.solvers.induction import Induction, induction
 from brlbench.solvers.planning import set_row, settle, solve_afresh, solve_again
+from brlbench.solvers.slots import BySuccessor
+from brlbench.solvers.sweeps import Sweeps, sweeps
 from brlbench.solvers.tableau import MANY_ROWS, Tableau, tableau
 
 
@@ -37,21 +39,27 @@ def mean_model(
     return MeanModel(prior.belief(), solver_for(prior, discount, stages, largest_bonus), bonus)
 
 
-def solver_for(prior: Assumptions, discount: float, stages: int, bonus: float = 0) -> Tableau | Induction:
+def solver_for(prior: Assumptions, discount: float, stages: int, bonus: float = 0) -> Tableau | Sweeps | Induction:
     """With `stages`, one that plans undiscounted for the steps left."""
     states, actions, _ = prior.rows.counts.shape
     if stages:
-        return induction(states, actions, 1, stages, prior.width)
+        return induction(states, actions, 1, stages, prior.width, prior.slots)
     scale = prior.scale._replace(largest=prior.scale.largest + bonus)
+    if isinstance(prior.slots, BySuccessor):
+        return sweeps(prior.slots, discount, scale)
     return tableau(states, actions, discount, scale, sized=prior.is_plain)
 
 
-def mean_model_bytes(states: int, actions: int, stages: int = 0) -> int:
-    return 8 * states * (states * (4 * actions + 2) + stages)
+def mean_model_bytes(prior: Assumptions, stages: int = 0) -> int:
+    states, actions, _ = prior.rows.counts.shape
+    return 8 * states * (prior.row_length * (4 * actions + 2) + stages)
 
 
-def mean_model_seconds(states: int, actions: int, stages: int = 0) -> float:
+def mean_model_seconds(prior: Assumptions, stages: int = 0) -> float:
     """The rough cost of `learn` and a decision."""
+    states, actions, _ = prior.rows.counts.shape
+    if prior.successors is not None:
+        return 1e-9 * states * prior.row_length * (stages * actions / 2 or 50 + actions)
     each = 2e-9 if states * actions > MANY_ROWS else 0.08e-9  # the model is read from memory, several times
     return 50e-9 + each * states * states * (actions + 2) + stages * states * actions * (0.3e-9 + 0.05e-9 * states)
 

@@ -10,6 +10,7 @@ import numpy as np
 from brlbench.arrays import Array
 from brlbench.beliefs import belief
 from brlbench.beliefs.belief import COIN, LISTED, Belief, Undo, mean_reward, reward_share
+from brlbench.beliefs.listing import Listing, Table, stored
 from brlbench.kernels.streams import uniform
 from brlbench.kernels.variates import beta, normal
 
@@ -31,7 +32,7 @@ class CoinPayoffs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Known:
-    means: Array  # [state, action, next state]
+    means: Table  # [state, action, next state]
     # Where a step may pay one of several rewards, [state, action, i] holds a next state (−1 for none), a reward, and
     # its chance given that state.
     listed: Array | None = None
@@ -45,13 +46,18 @@ class Known:
 
     @property
     def extent(self) -> Array:
-        return self.means
+        means = self.means
+        return (
+            np.append(means.values[means.successors < len(means)], means.others)
+            if isinstance(means, Listing)
+            else means
+        )
 
     def state(self) -> KnownPayoffs:
         return KnownPayoffs()
 
     def to_arrays(self) -> dict[str, Array]:
-        return {"rewards": self.means} | ({} if self.listed is None else {"listed_rewards": self.listed})
+        return stored("rewards", self.means) | ({} if self.listed is None else {"listed_rewards": self.listed})
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +113,7 @@ class Bernoulli:
 
 
 def _for_every_successor(means: Array) -> Array:
-    return np.repeat(means[:, :, None], len(means), axis=2)
+    return np.broadcast_to(means[:, :, None], (*means.shape, len(means)))
 
 
 @belief.rewards_are_learnt.register(NormalPayoffs)

@@ -17,6 +17,7 @@ from brlbench.problems.mixture import Drawn
 from brlbench.problems.problem import MDPs
 from brlbench.protocol import Protocol
 from brlbench.solvers.known import of_mdp
+from brlbench.solvers.slots import Slots, state_in
 
 _REWARD_STREAM = -2  # within an episode's stream, whose other numbers are positive
 
@@ -28,11 +29,12 @@ class IllegalAction(Exception):
 class Dynamics(NamedTuple):
     """MDPs ready to be stepped. The first axis of each is the episode, or has length 1."""
 
-    below: Array  # [episode, state, action, next state]: cumulative probabilities
+    below: Array  # [episode, state, action, slot]: cumulative probabilities
     rewards: Array  # the same: their means
     noise: Array  # [episode, state, action]
     listed: Array  # [episode, state, action, i, 3]
     mask: Mask
+    slots: Slots
 
 
 class HiddenDynamics(NamedTuple):
@@ -62,7 +64,7 @@ def dynamics_of(mdps: MDPs | Drawn) -> Dynamics | HiddenDynamics:
         return HiddenDynamics(mdps, mask_of(mdps.allowed[0]))
     below = np.cumsum(mdps.transitions, axis=3)
     below /= below[..., -1:]
-    return Dynamics(below, mdps.rewards, mdps.noise, mdps.listed, mask_of(mdps.allowed[0]))
+    return Dynamics(below, mdps.rewards, mdps.noise, mdps.listed, mask_of(mdps.allowed[0]), mdps.slots)
 
 
 def new_environment(
@@ -114,10 +116,11 @@ def outcome(dynamics: Any, mdp: int, key: np.uint64, visits: Array, x: int, u: i
 
 @by_kind()
 def _step(dynamics: Dynamics, mdp: int, key: np.uint64, occasion: int, x: int, u: int) -> tuple[int, float]:
-    chance, row, y = fraction(number(key, occasion)), of_mdp(dynamics.below, mdp)[x, u], 0
+    chance, row, slot = fraction(number(key, occasion)), of_mdp(dynamics.below, mdp)[x, u], 0
     for i in range(len(row)):
-        y += row[i] <= chance
-    mean, noise = of_mdp(dynamics.rewards, mdp)[x, u, np.uint64(y)], of_mdp(dynamics.noise, mdp)[x, u]
+        slot += row[i] <= chance
+    mean, noise = of_mdp(dynamics.rewards, mdp)[x, u, np.uint64(slot)], of_mdp(dynamics.noise, mdp)[x, u]
+    y = state_in(dynamics.slots, x, u, slot)
     if not noise:
         return y, mean
     word = number(number(key, _REWARD_STREAM), occasion)

@@ -8,7 +8,7 @@ from brlbench.engine.setting import Setting, natural_horizon
 from brlbench.engine.survey import pool_mdps
 from brlbench.problems.mixture import Mixture
 from brlbench.problems.problem import MDPs, Problem
-from brlbench.solvers.known import horizon_values, optimal_values, values_with_resets
+from brlbench.solvers.known import optimal_values, values_with_resets
 from brlbench.solvers.scale import scale_of
 
 _BLOCK_BYTES = 2**23
@@ -50,8 +50,8 @@ def _best_returns(setting: Setting, mdps: MDPs) -> Array:
         return values_with_resets(mdps, setting.protocol)
     scale = test.reward_scale if test.matching_belief else scale_of(mdps.rewards)
     if discount < 1 and horizon >= natural_horizon(scale.largest, discount):
-        return optimal_values(mdps.transitions, mdps.rewards, discount, scale)
-    return horizon_values(mdps.transitions, mdps.rewards, discount, horizon)
+        return optimal_values(mdps.transitions, mdps.rewards, discount, scale, mdps.slots)
+    return mdps.values_over(horizon, discount)
 
 
 def select(block: Block, test: Problem, episodes: range) -> Block:

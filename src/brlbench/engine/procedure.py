@@ -81,5 +81,5 @@ class Procedure(Model):
         assert isinstance(prior, Distribution)
         setting = Setting(test, prior.on(test), self.seed, self.protocol_for(test), curves, self.measure)
         if not prior.reward_prior.is_learnt and not setting.protocol.stages:
-            check_solvable(prior.reward_prior.means[prior.counts > 0], setting.protocol.stationary_discount)
+            check_solvable(prior.possible_rewards, setting.protocol.stationary_discount)
         return setting

@@ -14,7 +14,7 @@ from brlbench.engine.environment import Environment
 from brlbench.engine.setting import Setting
 from brlbench.kernels.jit import entry, inline
 from brlbench.problems.problem import MDPs, load_mdp
-from brlbench.solvers.induction import Induction, back_up, induction, take_best
+from brlbench.solvers.induction import Induction, back_up, take_best
 
 _SETTLED = 1e-13  # of the rewards
 
@@ -23,7 +23,7 @@ def gaps(setting: Setting, mdps: MDPs, env: Environment) -> Array:
     """[episode, step]"""
     test, out = setting.test, np.empty(env.states.shape)
     solver, tolerance = (
-        induction(test.states, test.actions, setting.protocol.discount, 1, getattr(mdps, "width", 0)),
+        mdps.induction(setting.protocol.discount, 1),
         _SETTLED * test.reward_scale.telling,
     )
     _write_gaps(solver, mdps, len(out) if mdps.is_shared else 1, env.states, env.actions, env.round, tolerance, out)

@@ -14,7 +14,7 @@ from brlbench.problems.distribution import Distribution
 from brlbench.problems.families import DeepSea, Family
 from brlbench.problems.mixture import Mixture
 from brlbench.problems.problem import MDPs, Problem
-from brlbench.problems.tables import replace_forbidden
+from brlbench.solvers.slots import BySuccessor
 
 _MOST_MDPS, _MOST_BYTES = 4096, 2**27
 _BYTES_AT_ONCE = 2**23
@@ -76,11 +76,9 @@ def _of_hypotheses(test: Mixture) -> Survey:
 
 
 def _of_belief(test: Distribution) -> Survey:
-    totals, rewards = test.counts.sum(axis=2), test.reward_prior
-    mean = test.with_own_rewards((test.counts / totals[..., None])[None])
-    replace_forbidden(test.allowed, mean.transitions, mean.rewards)
+    totals, rewards, mean = test.assumptions.rows.counts.sum(axis=2), test.reward_prior, test.mean_mdp()
     shares = [np.zeros(totals.shape) if test.fixed else 1 / (totals + 1)]
-    rarest = [mean.transitions[0].min(axis=2, where=test.counts > 0, initial=1)]
+    rarest = [mean.transitions[0].min(axis=2, where=mean.transitions[0] > 0, initial=1)]
     if isinstance(rewards, Bernoulli):
         shares.append(1 / (flips := rewards.successes + rewards.failures + 1))
         rarest.append(np.minimum(rewards.successes, rewards.failures) / (flips - 1))
@@ -93,7 +91,7 @@ def _of_belief(test: Distribution) -> Survey:
 @lru_cache(1)
 def _of_pool(test: Problem, seed: int) -> Survey:
     """The MDPs of a deep sea differ only in the names of their actions."""
-    count = 1 if isinstance(test, DeepSea) else min(_MOST_MDPS, _MOST_BYTES // test.rewards.nbytes + 1)
+    count = 1 if isinstance(test, DeepSea) else min(_MOST_MDPS, _MOST_BYTES // test.mdp_bytes + 1)
     moves, starts, largest = [], [], 0.0
     for first, mdps in _parts(test, seed, range(count)):
         moves.append(_moves(mdps, first))
@@ -103,16 +101,17 @@ def _of_pool(test: Problem, seed: int) -> Survey:
 
 
 def _parts(test: Problem, seed: int, numbers: range) -> Iterator[tuple[int, MDPs]]:
-    size = min(_MOST_MDPS, _BYTES_AT_ONCE // test.rewards.nbytes + 1)
+    size = min(_MOST_MDPS, _BYTES_AT_ONCE // test.mdp_bytes + 1)
     for first in numbers[::size]:
         yield first, pool_mdps(test, seed, range(first, min(first + size, numbers.stop)))
 
 
 def _moves(mdps: MDPs, first: int = 0) -> Moves:
-    mdp, x, u, y = possible = np.nonzero(mdps.transitions)
+    mdp, x, u, slot = possible = np.nonzero(mdps.transitions)
+    y = mdps.slots.successors[x, u, slot] if isinstance(mdps.slots, BySuccessor) else slot
     offset = (first + mdp) * mdps.transitions.shape[1]
-    reward = mdps.rewards[mdp % len(mdps.rewards), x, u, y]
-    return Moves(offset + x, u, offset + y, mdps.transitions[possible], reward, *_payable(mdps, possible, reward))
+    reward = mdps.rewards[mdp % len(mdps.rewards), x, u, slot]
+    return Moves(offset + x, u, offset + y, mdps.transitions[possible], reward, *_payable(mdps, (mdp, x, u, y), reward))
 
 
 def _payable(mdps: MDPs, steps: tuple[Array, ...], mean: Array) -> tuple[Array, Array]:

@@ -228,7 +228,7 @@ def ceiling_of(mixture: Mixture, protocol: Protocol) -> float:
     for step in range(protocol.round):
         gains = earned[step, :, None] + discount**step * rows.reward[usual] + known.barred
         np.maximum.at(earned[step + 1], rows.successor[usual], gains)
-    shows = (h.variant > 0) & (np.isfinite(earned[:-1]).any(axis=0)[:, None] & mixture.allowed).reshape(-1, 1)
+    shows = (h.variant > 0) & (np.isfinite(earned[:-1, :, None]).any(axis=0) & mixture.allowed).reshape(-1, 1)
     sets = np.unique(np.packbits(shows[shows.any(axis=1)], axis=1), axis=0)
     sets = np.unpackbits(sets, axis=1, count=len(told)).astype(bool)
     if (sets.sum(axis=0) > 1).any():

@@ -14,7 +14,7 @@ from brlbench.engine.setting import Setting
 from brlbench.kernels.jit import entry, inline
 from brlbench.problems.mixture import Drawn
 from brlbench.problems.problem import MDPs, load_mdp
-from brlbench.solvers.induction import Induction, induction
+from brlbench.solvers.induction import Induction
 
 _TIE = 1e-10  # of the rewards
 _SETTLED = 1e-3  # of a tie
@@ -26,7 +26,7 @@ def expert_actions(setting: Setting, mdps: MDPs | Drawn, env: Environment) -> Ar
     tasks = mdps.numbers if isinstance(mdps, Drawn) else np.arange(len(out)) * (not mdps.is_shared)
     order = np.argsort(tasks, kind="stable")  # episodes that share an MDP share its solving
     bounds = np.flatnonzero(np.diff(tasks[order], prepend=-1, append=-1))
-    solver = induction(test.states, test.actions, setting.protocol.discount, 1, getattr(mdps, "width", 0))
+    solver = mdps.induction(setting.protocol.discount, 1)
     barred, policy = np.where(test.allowed, 0, -inf), np.zeros(test.states, np.int16)
     _follow(solver, mdps, barred, _TIE * test.reward_scale.telling, policy, order, bounds, env.states, env.round, out)
     return out

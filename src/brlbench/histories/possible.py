@@ -10,6 +10,7 @@ import pandas as pd
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import COIN
 from brlbench.beliefs.hypotheses import RULED_OUT, Hypotheses, explain
+from brlbench.beliefs.listing import floor_of, possible_steps
 from brlbench.beliefs.rewards import Normal
 from brlbench.engine.environment import Environment, new_environment
 from brlbench.errors import Error
@@ -61,7 +62,7 @@ def checked(log: Log, episodes: range, test: Problem, protocol: Protocol) -> Env
     refuse((x != before) & ~is_start, lambda at: f"the state is {x[at]}, but the step before led to {before[at]}")
     if outcomes := _outcomes_of(test):
         refuse(is_start & (test.start_probabilities[x] == 0), lambda at: f"a round cannot start in state {x[at]}")
-        moves = np.ravel_multi_index((x, u, y), test.rewards.shape)
+        moves = np.ravel_multi_index((x, u, y), test.shape)
         nearest, is_noisy = _nearest(outcomes.exact, moves, rewards), np.isin(moves, outcomes.noisy)
         is_exact = np.abs(rewards - nearest) <= _ROUNDING * np.abs(nearest)
         refuse(
@@ -109,17 +110,22 @@ def _outcomes_of(test: Problem) -> _Outcomes | None:
     return _Outcomes(exact.sort_values("pays"), moves[is_noisy])
 
 
+def _possible_moves(test: Distribution) -> Array:
+    counts = test.assumptions.rows.counts
+    return np.ravel_multi_index(possible_steps(test.counts if floor_of(counts).any() else counts), test.shape)
+
+
 def _outcomes_of_belief(test: Distribution) -> tuple[Array, Array, Array]:
-    mdp, prior, moves = test.with_own_rewards(np.empty(0)), test.reward_prior, np.flatnonzero(test.counts)
+    mdp, prior, moves = test.mean_mdp(), test.reward_prior, _possible_moves(test)
     noise = mdp.noise.ravel()[moves // test.states]
     if (noise == COIN).any():
         return moves.repeat(2), np.tile([0, 1], len(moves)), np.zeros(2 * len(moves), bool)
     is_noisy = (prior.noise + prior.sd > 0).ravel()[moves // test.states] if isinstance(prior, Normal) else noise > 0
     x, u, i = np.nonzero(mdp.listed[0, ..., 0] >= 0)
     y, pays, _ = mdp.listed[0, x, u, i].T
-    listed = np.ravel_multi_index((x, u, y.astype(int)), test.rewards.shape)
+    listed = np.ravel_multi_index((x, u, y.astype(int)), test.shape)
     plain = ~np.isin(moves, listed)
-    means = prior.means.ravel()[moves[plain]]
+    means = prior.means[np.unravel_index(moves[plain], test.shape)]
     return np.append(moves[plain], listed), np.append(means, pays), np.append(is_noisy[plain], np.zeros(len(y), bool))
 
 

@@ -1,6 +1,10 @@
 """The problems that a belief describes, which can be priors as well as tests; and fixed MDPs."""
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from math import inf
 from typing import Any, Self
 
 import numpy as np
@@ -10,12 +14,14 @@ from brlbench.arrays import Array
 from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.belief import RowPrior, draw_mdps
 from brlbench.beliefs.dirichlet import Certain, Dirichlet
+from brlbench.beliefs.listing import Listing, all_successors, as_listing, by_slot, floor_of, possible_steps
 from brlbench.beliefs.rewards import Bernoulli
 from brlbench.errors import Error
 from brlbench.problems import tables
 from brlbench.problems.layout import in_our_order
 from brlbench.problems.posterior import Posterior
-from brlbench.problems.problem import MDPs, Problem, generator, one_key
+from brlbench.problems.problem import MDPs, Problem, generator, one_key, written_out
+from brlbench.solvers.slots import BySuccessor
 
 
 class Distribution(Problem):
@@ -40,6 +46,7 @@ class Distribution(Problem):
     """
 
     is_mixture = False
+    _on_test: Assumptions | None = None  # with the slots that its test needs
 
     def __init__(
         self,
@@ -64,7 +71,9 @@ class Distribution(Problem):
             return
         fixed = counts is None
         given = in_our_order(probabilities, axes, "probabilities") if fixed else in_our_order(counts, axes, "counts")
-        rows, rewards, allowed = tables.checked(given, in_our_order(rewards, axes, "rewards"), allowed, fixed)
+        rows, rewards, allowed = tables.checked(
+            given, in_our_order(rewards, axes, "rewards"), allowed, fixed, may_list=not self._samples_its_own_way
+        )
         self._assume(Certain(rows) if fixed else Dirichlet(rows), rewards, start, allowed)
 
     @classmethod
@@ -74,26 +83,77 @@ class Distribution(Problem):
         return distribution
 
     def on(self, test: Problem) -> "Distribution":
-        """As a prior, which also knows what the test forbids."""
-        if not (self.allowed > test.allowed).any():
+        """As a prior, which also knows what the test forbids, and has a slot for each step that can happen in it."""
+        prior = self
+        if (self.allowed > test.allowed).any():
+            prior = Distribution.of_rows(
+                self.assumptions.rows, self.reward_prior, self.start, self.allowed & test.allowed
+            )
+        truth = test.matching_belief
+        if isinstance(self.assumptions.rows.counts, Listing) and truth and truth.successors is not None:
+            prior = copy(prior)
+            prior._on_test = prior._in_slots(truth.rows.counts)
+        return prior
+
+    def for_any_steps(self) -> "Distribution":
+        """Undoes what `on` did to the slots."""
+        if not self._on_test:
             return self
-        return Distribution.of_rows(self.assumptions.rows, self.reward_prior, self.start, self.allowed & test.allowed)
+        prior = copy(self)
+        prior._on_test = None
+        return prior
+
+    def compact(self, most_floor: float = inf) -> Assumptions:
+        """For kernels that go by slots, and can take a count of up to `most_floor` for every next state.
+
+        Slots are storage only: a belief with them is the same belief, and is told nothing of the test.
+        """
+        return (
+            self._on_test
+            if self._on_test and floor_of(self._on_test.rows.counts).max() <= most_floor
+            else self.assumptions
+        )
+
+    def _in_slots(self, *more: Listing) -> Assumptions:
+        own = self.assumptions.rows.counts, as_listing(self.reward_prior.means)
+        return replace(self.assumptions, successors=all_successors(*own, *more))
+
+    @cached_property
+    def _own(self) -> Assumptions:
+        """In the slots that its MDPs are drawn in."""
+        counts = self.assumptions.rows.counts
+        return self._in_slots() if isinstance(counts, Listing) and not counts.others.any() else self.assumptions
 
     def _assume(self, rows: RowPrior, rewards: Any, start: ArrayLike, allowed: Any) -> None:
         allowed = tables.action_mask(allowed, rows.counts.shape[:2])
-        self.assumptions = Assumptions(rows, tables.reward_prior(rewards, rows.counts.shape), allowed)
-        self.counts = rows.counts  # whatever the kind of rows: in proportion to the chance of each successor
-        self.counts.flags.writeable = False
-        self.fixed = isinstance(rows, Certain)
-        self.is_one_mdp = self.fixed and not self.assumptions.rewards.is_learnt and not self._samples_its_own_way
-        super().__init__(self.assumptions.rewards, tables.start_probabilities(start, len(rows.counts)), allowed)
-        self._show_the_mask()
+        rewards = tables.reward_prior(rewards, rows.counts.shape, isinstance(rows.counts, Listing))
+        self.assumptions, self.fixed = Assumptions(rows, rewards, allowed), isinstance(rows, Certain)
+        self.is_one_mdp = self.fixed and not rewards.is_learnt and not self._samples_its_own_way
+        super().__init__(rewards, tables.start_probabilities(start, len(rows.counts)), allowed)
 
-    def _show_the_mask(self) -> None:
-        """So an agent that plans with `rewards` obeys it."""
-        if not self.allowed.all():
-            self.rewards = np.where(~self.allowed[:, :, None] & (self.counts > 0), -np.inf, self.rewards)
-            self.rewards.flags.writeable = False
+    @cached_property
+    def counts(self) -> Array:
+        """[state, action, next state]: whatever the kind of rows, in proportion to the chance of each successor."""
+        return written_out(self.assumptions.rows.counts)
+
+    @cached_property
+    def rewards(self) -> Array:
+        """They show the mask, so an agent that plans with them obeys it."""
+        means = written_out(self.reward_prior.means)
+        if self.allowed.all():
+            return means
+        return written_out(np.where(~self.allowed[:, :, None] & (self.counts > 0), -np.inf, means))
+
+    @property
+    def possible_rewards(self) -> Array:
+        """The mean rewards of the steps that it holds possible, in no order."""
+        counts = self.assumptions.rows.counts
+        has_floor = isinstance(counts, Listing) and counts.others.any()
+        return self.reward_prior.extent if has_floor else self.reward_prior.means[possible_steps(counts)]
+
+    @property
+    def mdp_bytes(self) -> int:
+        return 8 * self.states * self.actions * self._own.row_length
 
     def belief(self) -> Posterior:
         """A posterior that starts at this prior, whatever its kind.
@@ -114,27 +174,38 @@ class Distribution(Problem):
 
     def sample(self, rng: np.random.Generator) -> Array:
         """The transition probabilities of one MDP. If a subclass overrides this, its MDPs are drawn that way."""
-        return self._draw_as_assumed(one_key(rng)).transitions[0]
+        return self._draw_as_assumed(one_key(rng)).dense().transitions[0]
 
     def draw_mdps(self, keys: Array) -> MDPs:
         mdps = self._draw_as_assumed(keys)
         if not self._samples_its_own_way:
             return mdps
         drawn = np.array([tables.transition_rows(self.sample(generator(key)), True) for key in keys])
-        if drawn.shape[1:] != self.counts.shape:
-            raise Error(f"{type(self).__name__}.sample gave the shape {drawn.shape[1:]}, not {self.counts.shape}")
-        return self._without_forbidden(mdps._replace(transitions=drawn))
+        if drawn.shape[1:] != self.shape:
+            raise Error(f"{type(self).__name__}.sample gave the shape {drawn.shape[1:]}, not {self.shape}")
+        return self._without_forbidden(mdps.dense()._replace(transitions=drawn))
 
     def _draw_as_assumed(self, keys: Array) -> MDPs:
         if self.fixed and not self.reward_prior.is_learnt:
-            return self._without_forbidden(self.with_own_rewards(self.counts[None].copy()))
-        mdps = self.with_own_rewards(np.empty((len(keys), *self.counts.shape)))
+            return self.mean_mdp()
+        belief = self._own.belief()
+        mdps = self.with_own_rewards(np.empty((len(keys), *belief.counts.shape)), self._own)
         if self.reward_prior.is_learnt:
             mdps = mdps._replace(rewards=np.empty_like(mdps.transitions))
-        draw_mdps(self.assumptions.belief(), keys, mdps.transitions, mdps.rewards)
+        draw_mdps(belief, keys, mdps.transitions, mdps.rewards)
         return self._without_forbidden(mdps)
 
+    def mean_mdp(self) -> MDPs:
+        rows = np.array(self._own.by_slot[0].counts, order="C")[None]
+        return self._without_forbidden(
+            self.with_own_rewards(rows if self.fixed else rows / rows.sum(axis=3, keepdims=True), self._own)
+        )
+
     def _without_forbidden(self, mdps: MDPs) -> MDPs:
+        if isinstance(mdps.slots, BySuccessor):
+            others = np.zeros((0, 0, 0)) if self.reward_prior.is_learnt else mdps.slots.other_rewards
+            mdps = mdps._replace(slots=BySuccessor(successors := mdps.slots.successors.copy(), others))
+            tables.replace_forbidden(self.allowed, successors)
         tables.replace_forbidden(self.allowed, mdps.transitions, mdps.rewards)
         return mdps
 
@@ -144,7 +215,7 @@ class Distribution(Problem):
 
     @property
     def matching_belief(self) -> Assumptions | None:
-        return None if self._samples_its_own_way else self.assumptions
+        return None if self._samples_its_own_way else self._own
 
     def to_arrays(self) -> dict[str, Array]:
         return self.assumptions.rows.to_arrays() | self._shared_arrays()
@@ -155,7 +226,7 @@ def check_compatible(prior: Problem, test: Problem) -> None:
         raise Error("a fixed MDP cannot be a prior: it would hand over the true transitions; try 'vague'")
     if not isinstance(prior, Distribution):
         raise Error("no belief matches this family of MDPs, so it cannot be a prior; try 'vague'")
-    if prior.rewards.shape != test.rewards.shape:
+    if prior.shape != test.shape:
         raise Error(
             f"the prior has {prior.states} states and {prior.actions} actions, "
             f"the test {test.states} and {test.actions}"
@@ -164,15 +235,28 @@ def check_compatible(prior: Problem, test: Problem) -> None:
         return
     if test.reward_prior.is_learnt and not prior.reward_prior.is_learnt:
         raise Error("the test's rewards are unknown, so the prior's must be too: give it normal or Bernoulli `rewards`")
-    mdps = test.with_own_rewards(np.empty(0))
+    if not prior.reward_prior.is_learnt and _are_listed_alike(prior.reward_prior.means, test.reward_prior.means):
+        return
+    mdps = test.with_own_rewards(np.empty(0), test.matching_belief if prior.reward_prior.is_learnt else None)
     check_rewards_suit(prior, mdps._replace(rewards=test.reward_prior.extent) if test.reward_prior.is_learnt else mdps)
+
+
+def _are_listed_alike(first: Any, second: Any) -> bool:
+    if first is second:
+        return True
+    if not (isinstance(first, Listing) and isinstance(second, Listing)):
+        return False
+    both = all_successors(first, second)
+    return bool((first.others == second.others).all() and (by_slot(first, both) == by_slot(second, both)).all())
 
 
 def check_rewards_suit(prior: Distribution, mdps: MDPs) -> None:
     if prior.is_mixture:
         return
     if not prior.reward_prior.is_learnt:
-        differ = (prior.reward_prior.means != mdps.rewards).any(axis=0) & (prior.allowed & mdps.allowed[0])[:, :, None]
+        differ = (np.asarray(prior.reward_prior.means) != mdps.rewards).any(axis=0) & (prior.allowed & mdps.allowed[0])[
+            :, :, None
+        ]
         tables.refuse_where(differ, "the prior's rewards differ from the test's")
     elif isinstance(prior.reward_prior, Bernoulli):
         payable = np.append(mdps.rewards, mdps.listed[..., 1][mdps.listed[..., 0] >= 0])

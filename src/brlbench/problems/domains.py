@@ -9,6 +9,7 @@ import numpy as np
 
 from brlbench import limits
 from brlbench.beliefs.dirichlet import Dirichlet
+from brlbench.beliefs.listing import Listing, as_listing, scaled
 from brlbench.beliefs.sparse import Sparse
 from brlbench.beliefs.tied import Tied
 from brlbench.errors import Error, suggestion
@@ -192,17 +193,23 @@ def built_in(name: str) -> Problem:
 
 def prior_for(name: str, test: Problem) -> Problem:
     """A built-in prior, which may take its shape and rewards from the test."""
-    shape, shared = test.rewards.shape, (test.independent_rewards, test.start, test.allowed)
+    shared = test.independent_rewards, test.start, test.allowed
     match name.lower():
         case "accurate":
             return test
         case "flat":
-            return Distribution.of_rows(Dirichlet(np.ones(shape)), *shared)
+            return Distribution.of_rows(Dirichlet(_all_alike(test, 1)), *shared)
         case "vague":
-            return Distribution.of_rows(Dirichlet(np.full(shape, 1 / test.states)), *shared)
+            return Distribution.of_rows(Dirichlet(_all_alike(test, 1 / test.states)), *shared)
         case "sparse":
+            limits.check_shape(test.states, test.actions)
             return Distribution.of_rows(Sparse(test.states, test.actions), *shared)
     return built_in(name)
+
+
+def _all_alike(test: Problem, count: float) -> Any:
+    counts, truth = np.broadcast_to(float(count), test.shape), test.matching_belief
+    return as_listing(counts) if truth and isinstance(truth.rows.counts, Listing) else counts.copy()
 
 
 def derive(source: Problem, scale: float = 1, add: float = 0, rewards: Any = None) -> Distribution:
@@ -218,7 +225,7 @@ def derive(source: Problem, scale: float = 1, add: float = 0, rewards: Any = Non
             counts, rewards, source.start, outcomes=rows.outcomes, groups=rows.groups, allowed=source.allowed
         )
     if not isinstance(rows, Sparse):
-        return Distribution(scale * source.counts + add, rewards, source.start, allowed=source.allowed)
+        return Distribution(scaled(rows.counts, scale, add), rewards, source.start, allowed=source.allowed)
     if (scale, add) != (1, 0):
         raise Error("the sparse prior has no counts to scale or add to")
     return Distribution.of_rows(rows, rewards, source.start, source.allowed)

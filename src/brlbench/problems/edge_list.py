@@ -40,7 +40,7 @@ def read_edge_list(content: bytes, start: Any = None) -> dict[str, Any]:
         refuse(sheet[name], sheet[name] == "", "is empty")
     states, state_names = _numbered(sheet[["state", "next state"]])
     actions, action_names = _numbered(sheet[["action"]])
-    limits.check_shape(len(state_names), len(action_names))  # before the slow reading of numbers
+    limits.check_sparse_shape(len(state_names), len(action_names))  # before the slow reading of numbers
     fixed = "probability" in sheet
     column = sheet["probability" if fixed else "count"]
     weights = numbers(sheet, str(column.name), grouped=not fixed)

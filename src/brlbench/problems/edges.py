@@ -7,6 +7,7 @@ import numpy as np
 
 from brlbench import limits
 from brlbench.arrays import Array
+from brlbench.beliefs.listing import Listing, Table, table_of
 from brlbench.beliefs.rewards import Known
 from brlbench.errors import Error
 from brlbench.problems import tables
@@ -27,13 +28,14 @@ class Edges(NamedTuple):
 
 def arrays_of(edges: Edges, start: Any, weights: str = "probabilities") -> dict[str, Any]:
     """The arguments of a `Distribution`, in which terminal states absorb and pay 0."""
-    limits.check_shape(len(edges.state_names), len(edges.action_names))
+    limits.check_sparse_shape(len(edges.state_names), len(edges.action_names))
     start = tables.start_probabilities(start, len(edges.state_names))
     edges = edges._replace(ends=edges.ends & (edges.weight > 0))
     edges, terminal = _with_terminal_states(edges, start)
     edges = edges._replace(weight=edges.weight * ~np.isin(edges.state, terminal))
-    rows, rewards, listed = merged(edges)
-    rows[terminal, :, terminal], rewards[terminal] = 1, 0
+    x, u = (index.ravel() for index in np.meshgrid(terminal, np.arange(len(edges.action_names))))
+    stays = x, u, x, np.ones(len(x)), np.zeros(len(x)), np.zeros(len(x), bool)
+    rows, rewards, listed = merged(Edges._make([*map(np.append, edges[:6], stays), *edges[6:]]))
 
     def place(state: int, action: int | None = None) -> str:
         return f"state {edges.state_names[state]}" + (
@@ -49,16 +51,14 @@ def arrays_of(edges: Edges, start: Any, weights: str = "probabilities") -> dict[
             f"{place(*np.argwhere(listed[..., 0, 0] >= 0)[0])} has several rewards for one next state, which counts "
             "cannot hold: give probabilities, or a next state for each reward"
         )
-    known = Known(tables.reward_table(rewards, rows.shape), listed)
+    known = Known(tables.reward_table(rewards, rows.shape, isinstance(rows, Listing)), listed)
     return {weights: rows, "rewards": known, "start": np.pad(start, (0, len(rows) - len(start))), "allowed": allowed}
 
 
 def _with_terminal_states(edges: Edges, start: Array) -> tuple[Edges, Array]:
     """States without actions are terminal, and those that only terminal transitions enter. Others need a new one."""
     states, goes_on = len(start), (edges.weight > 0) & ~edges.ends
-    leads = np.zeros((states, states), bool)
-    leads[edges.state[goes_on], edges.next_state[goes_on]] = True
-    alive = tables.reachable(leads, start)
+    alive = tables.reachable(tables.links(edges.state[goes_on], edges.next_state[goes_on], states), start)
     ends_elsewhere = edges.ends & alive[edges.next_state]
     if ends_elsewhere.any():
         moved = np.where(ends_elsewhere, states, edges.next_state)
@@ -67,14 +67,14 @@ def _with_terminal_states(edges: Edges, start: Array) -> tuple[Edges, Array]:
     return edges, np.union1d(without_actions, edges.next_state[edges.ends])
 
 
-def merged(edges: Edges) -> tuple[Array, Array, Array | None]:
+def merged(edges: Edges) -> tuple[Table, Table, Array | None]:
     """The weights, the mean rewards, and `Known.listed`. An action that is not listed pays −∞.
 
     A successor that is not listed pays the least that its row does: priors need a reward for it, and one that stood
     out would tell them that it is impossible.
     """
     shape = len(edges.state_names), len(edges.action_names), len(edges.state_names)
-    limits.check_shape(*shape[:2])
+    limits.check_sparse_shape(*shape[:2])
     used = edges.weight != 0
     where, same = np.unique(np.ravel_multi_index(edges[:3], shape)[used], return_inverse=True)
     weight, reward = edges.weight[used], edges.reward[used]
@@ -84,8 +84,8 @@ def merged(edges: Edges) -> tuple[Array, Array, Array | None]:
         mean = lowest + np.bincount(same, weight * np.nan_to_num(reward - lowest[same], posinf=0)) / total
     least = np.full(shape[0] * shape[1], np.inf)
     np.minimum.at(least, where // shape[2], mean)
-    rows, rewards = np.zeros(shape), np.where(least == np.inf, -np.inf, least).repeat(shape[2]).reshape(shape)
-    rows.flat[where], rewards.flat[where] = total, mean
+    steps, others = np.unravel_index(where, shape), np.where(least == np.inf, -np.inf, least).reshape(*shape[:2], 1)
+    rows, rewards = table_of(shape, steps, total), table_of(shape, steps, mean, others)
     is_drawn = ((np.bincount(same, reward > lowest[same]) > 0) & (lowest > -np.inf))[same]
     return rows, rewards, _listed(shape, *(each[is_drawn] for each in (where[same], reward, weight / total[same])))
 

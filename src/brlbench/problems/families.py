@@ -68,8 +68,8 @@ class Family(Problem):
         if not self.sampler:
             raise Error("these MDPs come from a user's sampler, and an archive's code is never run")
         drawn = [_draw(self.sampler, key) for key in keys]
-        if odd := next((mdp for mdp in drawn if mdp.rewards.shape != self.rewards.shape), None):
-            raise Error(f"the sampler drew MDPs of two shapes, {self.rewards.shape} and {odd.rewards.shape}")
+        if odd := next((mdp for mdp in drawn if mdp.shape != self.shape), None):
+            raise Error(f"the sampler drew MDPs of two shapes, {self.shape} and {odd.shape}")
         if any((mdp.allowed != self.allowed).any() for mdp in drawn):
             raise Error("the sampler drew MDPs that allow different actions, but an agent is told one mask for all")
         return MDPs.joined([mdp.draw_mdps(keys[:1]) for mdp in drawn])

@@ -1,4 +1,4 @@
-"""Users' arrays in our order, [state, action, next state], and dense."""
+"""Users' arrays in our order, [state, action, next state]."""
 
 import re
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ import numpy as np
 
 from brlbench import limits
 from brlbench.arrays import Array
+from brlbench.beliefs.listing import Table, pays_to_list, table_of
 from brlbench.errors import Error
 
 _OURS = ["state", "action", "next"]
@@ -20,6 +21,8 @@ def in_our_order(values: Any, axes: Any, what: str) -> Any:
         return values
     if axes is None and not hasattr(values, "toarray"):
         raise Error(f"{what} are a list of sparse matrices, so give `axes`: [action, state, next] for one an action")
+    if (table := _of_matrices(values, order)) is not None:
+        return table
     array = _dense(values, what)
     if what == "rewards":
         _refuse_vector(array, order)
@@ -56,6 +59,21 @@ def _order(axes: Any) -> list[int]:
 def _holds_sparse(values: Any) -> bool:
     listed = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.dtype == object)
     return hasattr(values, "toarray") or (listed and np.iterable(values) and any(hasattr(v, "toarray") for v in values))
+
+
+def _of_matrices(values: Any, order: list[int]) -> Table:
+    """A list of large sparse matrices, without writing out their zeros. None for anything else."""
+    if hasattr(values, "toarray") or not _holds_sparse(values) or len({np.shape(part) for part in values}) > 1:
+        return None
+    given = len(values), *np.shape(values[0])
+    if len(given) != 3 or (shape := tuple(given[axis] for axis in order))[0] != shape[2] or not pays_to_list(shape):
+        return None
+    from scipy.sparse import coo_array, vstack
+
+    limits.check_sparse_shape(*shape[:2])
+    stacked = vstack([coo_array(part) for part in values], format="csr", dtype=float).tocoo()  # adds up repeats
+    indices = *np.divmod(stacked.row, given[1]), stacked.col
+    return table_of(shape, tuple(indices[axis] for axis in order), stacked.data + 0.0)
 
 
 def _dense(values: Any, what: str) -> Array:

@@ -15,13 +15,12 @@ from brlbench.beliefs.mixture import Weighted
 from brlbench.beliefs.rewards import Bernoulli, Known, Normal
 from brlbench.errors import Error
 from brlbench.kernels import streams
-from brlbench.kernels.jit import entry
 from brlbench.problems import tables
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.edges import Edges, merged
-from brlbench.problems.problem import MDPs, Problem, load_mdp, one_key
+from brlbench.problems.problem import MDPs, Problem, load_mdp, one_key, values_by_induction
 from brlbench.protocol import Protocol
-from brlbench.solvers.induction import Induction, add_weight, back_up, clear_row, induction, take_best
+from brlbench.solvers.induction import Induction, add_weight, clear_row, induction
 from brlbench.solvers.known import values_with_resets
 
 _BYTES_AT_ONCE = 2**23
@@ -59,17 +58,18 @@ class Drawn(NamedTuple):
     def _dense(self) -> MDPs:
         (_, pair, variant, outcome), rows, shape = self.outcomes(), self.table.variants, self.allowed.shape[1:]
         steps = *np.divmod(pair, shape[1]), rows.successor[outcome], rows.chance[outcome], rows.reward[outcome]
-        transitions, means, listed = merged(Edges(*steps, np.zeros(len(pair), bool), *map(range, shape)))
+        *both, listed = merged(Edges(*steps, np.zeros(len(pair), bool), *map(range, shape)))
+        transitions, means = map(np.asarray, both)
         noise = Known(means, listed).noise
         noise.flat[pair] += rows.noise[variant]
         listed = np.zeros((*shape, 0, 3)) if listed is None else listed
         return MDPs(transitions[None], means[None], noise[None], self.start, self.allowed, listed[None])
 
+    def induction(self, discount: float, stages: int) -> Induction:
+        return induction(self.start.shape[1], self.table.actions, discount, stages, self.width)
+
     def values_over(self, steps: int, discount: float) -> Array:
-        values = np.zeros((len(self.numbers), self.start.shape[1]))
-        if steps:
-            _solve_each(self, induction(values.shape[1], self.table.actions, discount, 0, self.width), steps, values)
-        return values
+        return values_by_induction(self, len(self.numbers), steps, discount)
 
 
 @load_mdp.register(Drawn)
@@ -83,15 +83,6 @@ def _load(drawn: Drawn, number: int, solver: Induction) -> None:
         solver.reward[pair] = expected_reward(h, variant)
 
 
-@entry
-def _solve_each(drawn: Drawn, solver: Induction, steps: int, values: Array) -> None:
-    for number in range(len(values)):
-        load_mdp(drawn, number, solver)
-        for _ in range(steps):
-            back_up(solver, values[number])
-            take_best(solver, values[number])
-
-
 class Mixture(Distribution):
     """Finitely many MDPs with `weights`. `counts` and `rewards` are their means, and `hypothesis(k)` is one of them."""
 
@@ -99,11 +90,10 @@ class Mixture(Distribution):
 
     def __init__(self, prior: Weighted, start: Any, allowed: Any = None, symmetries: Array | None = None) -> None:
         """Each of `symmetries` lists where the states and then the actions go. It is a hint, and is checked."""
-        self.weighted, self.weights, self.counts, self.symmetries = prior, prior.weights, prior.counts, symmetries
-        allowed = tables.action_mask(allowed, self.counts.shape[:2])
-        self.assumptions, self.counts.flags.writeable = Assumptions(prior, prior, allowed), False
-        Problem.__init__(self, prior, tables.start_probabilities(start, len(self.counts)), allowed)
-        self._show_the_mask()
+        self.weighted, self.weights, self.symmetries = prior, prior.weights, symmetries
+        allowed = tables.action_mask(allowed, prior.counts.shape[:2])
+        self.assumptions = Assumptions(prior, prior, allowed)
+        Problem.__init__(self, prior, tables.start_probabilities(start, len(prior.counts)), allowed)
 
     def __repr__(self) -> str:
         return f"<mixture of {len(self.weights):,} MDPs: {self.states} states, {self.actions} actions>"
@@ -203,7 +193,7 @@ def mixture_of(problems: Sequence[Problem], weights: Sequence[float] | None = No
             raise Error(
                 f"hypothesis {number} must be one fixed MDP, not {problem!r}; `particles` makes a mixture of that"
             )
-        if problem.rewards.shape != problems[0].rewards.shape:
+        if problem.shape != problems[0].shape:
             raise Error(f"hypothesis {number} is {problem!r}, but hypothesis 0 is {problems[0]!r}")
     check_size(len(problems), problems[0].states, problems[0].actions)
     mdps = (problem.draw_mdps(np.zeros(1, np.uint64)) for problem, share in zip(problems, shares, strict=True) if share)
@@ -214,7 +204,7 @@ def particles_of(problem: Problem, count: int) -> Mixture:
     """So many draws, on a stream that is no pool's and that owes nothing to a study's seed."""
     count = 1 if problem.is_one_mdp else count
     check_size(count, problem.states, problem.actions)
-    keys, size = streams.keys(streams.root("particles"), range(count)), _BYTES_AT_ONCE // problem.rewards.nbytes + 1
+    keys, size = streams.keys(streams.root("particles"), range(count)), _BYTES_AT_ONCE // problem.mdp_bytes + 1
     if isinstance(problem, Mixture):
         numbers, times = np.unique(cast(Drawn, problem.draw_mdps(keys)).numbers, return_counts=True)
         return problem.subset(numbers, times.astype(float))
@@ -226,7 +216,7 @@ def particles_of(problem: Problem, count: int) -> Mixture:
 def _of_mdps(each: Iterable[MDPs], weights: Array) -> Mixture:
     numbers: dict[tuple[float, bytes], int] = {}  # of the different rows
     chosen, first, are_known, size = [], None, True, 0
-    for mdp in each:
+    for mdp in map(MDPs.dense, each):
         first = first or mdp
         if (mdp.start != first.start).any() or (mdp.allowed != first.allowed).any():
             raise Error("the hypotheses must share their start, and allow the same actions")

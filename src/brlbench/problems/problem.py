@@ -7,14 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from brlbench import limits
 from brlbench.arrays import Array
 from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.belief import COIN, RewardPrior
+from brlbench.beliefs.listing import Table
 from brlbench.beliefs.rewards import Known
-from brlbench.kernels.jit import by_kind
+from brlbench.kernels.jit import by_kind, entry
 from brlbench.protocol import Protocol
+from brlbench.solvers.induction import Induction, back_up, induction, take_best
 from brlbench.solvers.known import horizon_values, of_mdp, solve_rows
 from brlbench.solvers.scale import Scale, scale_of
+from brlbench.solvers.slots import BY_STATE, BySuccessor, Slots
 
 _NAMELESS = {"counts", "probabilities", "rewards", "start"}  # in digests, as release 1 made them
 
@@ -22,23 +26,25 @@ _NAMELESS = {"counts", "probabilities", "rewards", "start"}  # in digests, as re
 class MDPs(NamedTuple):
     """The first axis of each array is the MDP. One of length 1 serves them all."""
 
-    transitions: Array  # [mdp, state, action, next state]; a forbidden action's row copies an allowed one's
+    transitions: Array  # [mdp, state, action, slot]; a forbidden action's row copies an allowed one's
     rewards: Array  # the same: their means
     noise: Array  # [mdp, state, action]: the deviation of what a step pays, or COIN, or LISTED
     start: Array  # [mdp, state]
     allowed: Array  # [mdp, state, action]
     listed: Array  # [mdp, state, action, i, 3]: as `Known.listed`
+    slots: Slots = BY_STATE  # shared by all
 
     @classmethod
     def joined(cls, parts: Sequence["MDPs"]) -> "MDPs":
+        parts = [part.dense() for part in parts]
         longest = max(part.listed.shape[3] for part in parts)
         padding = ([(0, 0)] * 3 + [(0, longest - part.listed.shape[3]), (0, 0)] for part in parts)
         listed = (np.pad(part.listed, more, constant_values=-1) for part, more in zip(parts, padding, strict=True))
-        padded = (part._replace(listed=table) for part, table in zip(parts, listed, strict=True))
-        return cls(*map(np.concatenate, zip(*padded, strict=True)))
+        padded = (part._replace(listed=table)[:-1] for part, table in zip(parts, listed, strict=True))
+        return cls._make([*map(np.concatenate, zip(*padded, strict=True)), BY_STATE])
 
     def part(self, rows: slice) -> "MDPs":
-        return MDPs(*(array[rows] if len(array) > 1 else array for array in self))
+        return MDPs._make([*(array[rows] if len(array) > 1 else array for array in self[:-1]), self.slots])
 
     @property
     def is_shared(self) -> bool:
@@ -46,10 +52,25 @@ class MDPs(NamedTuple):
         return len(self.transitions) == len(self.rewards) == 1
 
     def dense(self) -> "MDPs":
-        return self
+        """With slot y for state y."""
+        if not isinstance(self.slots, BySuccessor):
+            return self
+        limits.check_shape(*self.noise.shape[1:])
+        y, others = self.slots.successors[..., :-1], self.slots.other_rewards
+        x, u = np.indices(y.shape)[:2]
+        transitions, rewards = (np.zeros((len(table), *y.shape[:2], len(y))) for table in self[:2])
+        for slot in range(y.shape[2]):  # padding repeats a state
+            transitions[:, x[..., 0], u[..., 0], y[..., slot]] += self.transitions[..., slot]
+        rewards[:] = others if others.size else self.rewards[..., :1]
+        rewards[:, x, u, y] = self.rewards[..., :-1]
+        return self._replace(transitions=transitions, rewards=rewards, slots=BY_STATE)
 
     def to_arrays(self) -> dict[str, Array]:
-        return self._asdict()
+        return {name: array for name, array in self._asdict().items() if name != "slots"}
+
+    def induction(self, discount: float, stages: int) -> Induction:
+        """A solver that `load_mdp` can give any of them."""
+        return induction(self.noise.shape[1], self.noise.shape[2], discount, stages, slots=self.slots)
 
     def payments(self, x: int, u: int, y: int) -> Array:
         """Rows of a reward and its chance, for a step of the first MDP. Normal noise is left out."""
@@ -59,6 +80,8 @@ class MDPs(NamedTuple):
         return listed[listed[:, 0] == y, 1:] if y in listed[:, 0] else np.array([[mean, 1]])
 
     def values_over(self, steps: int, discount: float) -> Array:
+        if isinstance(self.slots, BySuccessor):
+            return values_by_induction(self, len(self.transitions), steps, discount)
         return horizon_values(self.transitions, self.rewards, discount, steps)
 
 
@@ -66,6 +89,23 @@ class MDPs(NamedTuple):
 def load_mdp(mdps: MDPs, number: int, solver: Any) -> None:
     """Give a solver the rows of one of them."""
     solve_rows(solver, of_mdp(mdps.transitions, number), of_mdp(mdps.rewards, number))
+
+
+def values_by_induction(mdps: Any, count: int, steps: int, discount: float) -> Array:
+    """[mdp, state]: the best expected return over so many steps."""
+    values = np.zeros((count, mdps.start.shape[1]))
+    if steps:
+        _solve_each(mdps, mdps.induction(discount, 0), steps, values)
+    return values
+
+
+@entry
+def _solve_each(mdps: Any, solver: Induction, steps: int, values: Array) -> None:
+    for number in range(len(values)):
+        load_mdp(mdps, number, solver)
+        for _ in range(steps):
+            back_up(solver, values[number])
+            take_best(solver, values[number])
 
 
 class Problem:
@@ -77,22 +117,27 @@ class Problem:
     time_limit: int | None = None  # the most steps that a round may have
 
     def __init__(self, reward_prior: RewardPrior, start_probabilities: Array, allowed: Array | None = None) -> None:
-        self.reward_prior, self.rewards = reward_prior, reward_prior.means
-        self.allowed = np.ones(self.rewards.shape[:2], bool) if allowed is None else allowed
-        self.states, self.actions = self.rewards.shape[:2]
+        self.reward_prior, self.shape = reward_prior, reward_prior.means.shape
+        self.states, self.actions = self.shape[:2]
+        self.allowed: Array = np.ones(self.shape[:2], bool) if allowed is None else allowed
         self.start_probabilities = start_probabilities
         possible = np.flatnonzero(start_probabilities)
         self.start: int | Array = int(possible[0]) if len(possible) == 1 else start_probabilities
-        for array in (self.rewards, self.allowed, *self.to_arrays().values()):
+        for array in (self.allowed, *self.to_arrays().values()):
             array.flags.writeable = False
 
     def __repr__(self) -> str:
         return f"<{'fixed MDP' if self.fixed else type(self).__name__}: {self.states} states, {self.actions} actions>"
 
+    @cached_property
+    def rewards(self) -> Array:
+        """[state, action, next state]: their means."""
+        return written_out(self.reward_prior.means)
+
     @property
     def mdp_bytes(self) -> int:
         """Of one table of a drawn MDP."""
-        return self.rewards.nbytes
+        return 8 * self.states * self.actions * self.states
 
     @property
     def independent_rewards(self) -> RewardPrior:
@@ -128,16 +173,18 @@ class Problem:
         """The belief whose predictive is exactly the law of the next step. Without one, controls use the true MDP."""
         return None
 
-    def with_own_rewards(self, transitions: Array) -> MDPs:
+    def with_own_rewards(self, transitions: Array, assumed: Assumptions | None = None) -> MDPs:
+        """In the slots of `assumed`, if that is given."""
         rewards = self.reward_prior
         listed = rewards.listed if isinstance(rewards, Known) else None
         listed = np.zeros((self.states, self.actions, 0, 3)) if listed is None else listed
-        shared = rewards.means, rewards.noise, self.start_probabilities, self.allowed, listed
-        return MDPs(transitions, *(array[None].copy() for array in shared))
+        means, slots = (assumed.by_slot[1], assumed.slots) if assumed else (rewards.means, BY_STATE)
+        shared = means, rewards.noise, self.start_probabilities, self.allowed, listed
+        return MDPs._make([transitions, *(np.array(array, order="C")[None] for array in shared), slots])
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(repr((self.fixed, self.rewards.shape)).encode())
+        digest = hashlib.sha256(repr((self.fixed, self.shape)).encode())
         for name, array in self.to_arrays().items():
             digest.update(b"" if name in _NAMELESS else f"{name} {array.shape}".encode())
             digest.update(array.astype("<f8").tobytes())
@@ -150,6 +197,14 @@ class Problem:
     @property
     def largest_reward(self) -> float:
         return self.reward_scale.largest
+
+
+def written_out(table: Table) -> Array:
+    """As users see it."""
+    limits.check_shape(*table.shape[:2])
+    array = np.ascontiguousarray(table)
+    array.flags.writeable = False
+    return array
 
 
 def one_key(rng: np.random.Generator) -> Array:

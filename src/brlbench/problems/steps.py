@@ -23,7 +23,7 @@ def checked_step(
     step = int(state), int(action), int(next_state)
     if reward is None and prior.reward_prior.is_learnt:
         raise Error(f"the prior's rewards are unknown, so `{method}` needs the reward too")
-    paid = prior.rewards[step] if reward is None else reward
+    paid = prior.reward_prior.means[step] if reward is None else reward
     if not isfinite(paid) or (isinstance(prior.reward_prior, Bernoulli) and not 0 <= paid <= 1):
         raise Error(f"the prior cannot account for a reward of {paid}")
     return *step, float(paid)

@@ -3,7 +3,9 @@
 from typing import Any
 
 from brlbench.arrays import Array
+from brlbench.beliefs.dirichlet import Certain, Dirichlet
 from brlbench.beliefs.hypotheses import Rows, with_odd
+from brlbench.beliefs.listing import restored
 from brlbench.beliefs.mixture import Weighted
 from brlbench.beliefs.rewards import Known
 from brlbench.beliefs.sparse import Sparse
@@ -11,7 +13,7 @@ from brlbench.problems.distribution import Distribution
 from brlbench.problems.families import DeepSea, Family
 from brlbench.problems.mixture import Mixture
 from brlbench.problems.problem import Problem
-from brlbench.problems.tables import reward_prior
+from brlbench.problems.tables import reward_prior, transition_rows
 
 
 def from_arrays(arrays: dict[str, Array]) -> Problem:
@@ -24,8 +26,12 @@ def from_arrays(arrays: dict[str, Array]) -> Problem:
         return Family(None, arrays["sampler"].tobytes(), rewards, start, allowed)
     if "sparse_alpha" in arrays:
         return Distribution.of_rows(Sparse(*arrays["sparse_alpha"].shape), rewards, start, allowed)
-    rows: dict[str, Any] = {name: arrays.get(name) for name in ("probabilities", "outcomes", "groups", "allowed")}
-    return Distribution(arrays.get("counts", arrays.get("group_counts")), rewards, start, **rows)
+    if "outcomes" in arrays:
+        tied: dict[str, Any] = {name: arrays[name] for name in ("outcomes", "groups")}
+        return Distribution(arrays["group_counts"], rewards, start, allowed=allowed, **tied)
+    fixed = (probabilities := restored("probabilities", arrays)) is not None
+    rows = transition_rows(probabilities if fixed else restored("counts", arrays), fixed)  # listed only if it was
+    return Distribution.of_rows(Certain(rows) if fixed else Dirichlet(rows), rewards, start, allowed)
 
 
 def _mixture(arrays: dict[str, Array]) -> Mixture:
@@ -42,4 +48,4 @@ def _rewards(arrays: dict[str, Array]) -> Any:
     for kind in ("normal", "bernoulli"):
         if parameters := {name.partition("_")[2]: value for name, value in arrays.items() if name.startswith(kind)}:
             return reward_prior({kind: parameters}, next(iter(parameters.values())).shape)
-    return Known(arrays["rewards"], arrays.get("listed_rewards"))
+    return Known(restored("rewards", arrays), arrays.get("listed_rewards"))

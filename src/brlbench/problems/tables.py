@@ -1,12 +1,23 @@
 """Users' arrays, checked and brought to the shapes that problems hold."""
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from brlbench import limits
 from brlbench.arrays import Array
+from brlbench.beliefs.listing import (
+    Listing,
+    Table,
+    as_listing,
+    by_slot,
+    pays_to_list,
+    stored_numbers,
+    table_of,
+    without_zeros,
+)
 from brlbench.beliefs.rewards import Bernoulli, Known, Normal
 from brlbench.beliefs.tied import Tied
 from brlbench.errors import Error, suggestion
@@ -19,17 +30,19 @@ _REWARD_KINDS: dict[str, dict[str, float]] = {
 }
 
 
-def _numbered(*place: int) -> str:
+def _numbered(*place: Any) -> str:
     return ", ".join(f"{axis} {index}" for axis, index in zip(("state", "action", "next state"), place, strict=False))
 
 
-def checked(rows: Any, rewards: Any, allowed: Any, normalised: bool) -> tuple[Array, Any, Array]:
+def checked(
+    rows: Any, rewards: Any, allowed: Any, normalised: bool, may_list: bool = False
+) -> tuple[Table, Any, Array]:
     """The mask also forbids what may pay −∞. Rewards that are no table are left for `reward_prior`."""
     what = "probabilities" if normalised else "counts"
-    rows = _transition_table(rows, what)
+    rows = _transition_table(rows, what, may_list)
     allowed = action_mask(allowed, rows.shape[:2])
     if not isinstance(rewards, Mapping | Known | Normal | Bernoulli):
-        rewards = _broadcast_rewards(rewards, rows.shape)
+        rewards = _broadcast_rewards(rewards, rows.shape, isinstance(rows, Listing))
         allowed = action_mask(allowed & take_out_infinities(rows, rewards), allowed.shape)
         replace_forbidden(allowed, rewards)
         _check_magnitude(rewards, "rewards")
@@ -46,87 +59,116 @@ def action_mask(allowed: Any, shape: tuple[int, ...], name: Callable[..., str] =
     return mask.astype(bool)
 
 
-def transition_rows(values: Any, normalised: bool) -> Array:
+def transition_rows(values: Any, normalised: bool) -> Table:
     what = "probabilities" if normalised else "counts"
-    return _checked_rows(_transition_table(values, what), what)
+    return _checked_rows(_transition_table(values, what, isinstance(values, Listing)), what)
 
 
-def reward_table(values: Any, shape: tuple[int, ...]) -> Array:
-    rewards = _broadcast_rewards(values, shape)
+def reward_table(values: Any, shape: tuple[int, ...], listed: bool = False) -> Table:
+    rewards = _broadcast_rewards(values, shape, listed)
     _check_magnitude(rewards, "rewards")
     return rewards
 
 
-def take_out_infinities(rows: Array, rewards: Array) -> Array:
+def take_out_infinities(rows: Table, rewards: Table) -> Array:
     """In place. Gives whether each [state, action] is allowed: one that may pay −∞ is not."""
-    infinite = rewards == -np.inf
-    rewards[infinite] = 0
+    if isinstance(rows, Listing):
+        infinite, rows = by_slot(rewards, rows.successors % len(rows)) == -np.inf, rows.values
+    else:
+        infinite = rewards == -np.inf
+    for numbers in stored_numbers(rewards):
+        numbers[numbers == -np.inf] = 0
     return ~((infinite & (rows != 0)).any(axis=2) | (infinite.any(axis=2) & ~rows.any(axis=2)))
 
 
-def replace_forbidden(allowed: Array, *tables: Array) -> None:
+def replace_forbidden(allowed: Array, *tables: Table) -> None:
     """In place: a forbidden action's row becomes a copy of an allowed one, so solving a known MDP needs no mask."""
     states, actions = np.nonzero(~allowed)
     for table in tables:
-        table[..., states, actions, :] = table[..., states, allowed.argmax(axis=1)[states], :]
+        for array in vars(table).values() if isinstance(table, Listing) else [table]:
+            if array.shape[-3:-1] == allowed.shape:
+                array[..., states, actions, :] = array[..., states, allowed.argmax(axis=1)[states], :]
 
 
-def rescale_rounded(rows: Array, name: Callable[..., str] = _numbered) -> None:
+def rescale_rounded(rows: Table, name: Callable[..., str] = _numbered) -> None:
     """In place, for probabilities written with few digits."""
+    rows = stored_numbers(rows)[0]
     totals = rows.sum(axis=2)
     if (wrong := np.abs(totals - 1) > _ROUNDED).any():
         x, u = np.argwhere(wrong)[0]
         raise Error(f"probabilities do not add up to 1 at {name(x, u)}: their sum is {totals[x, u]:.6g}")
-    rounded = np.abs(totals - 1) > _EXACT
-    rows[rounded] /= totals[rounded][:, None]
+    if (rounded := np.abs(totals - 1) > _EXACT).any():
+        rows[rounded] /= totals[rounded][:, None]
 
 
-def reachable(leads: Array, start: Array) -> Array:
-    """Which states can be reached, given whether each [state] leads to each [next state]."""
-    reached = new = start > 0
-    for _ in start:
-        if not (new := leads[new].any(axis=0) & ~reached).any():
-            break
-        reached = reached | new
-    return reached
+def reachable(leads: Any, start: Array) -> Array:
+    """Which states can be reached, given a dense or sparse matrix of whether each state leads to each."""
+    from scipy.sparse.csgraph import dijkstra  # slow to import, and jobs do without
+
+    return np.isfinite(dijkstra(leads, indices=np.flatnonzero(start), unweighted=True, min_only=True))
 
 
-def _transition_table(values: Any, what: str) -> Array:
-    rows = _numbers(values, what)
+def links(states: Array, next_states: Array, count: int) -> Any:
+    """The matrix for `reachable`."""
+    from scipy.sparse import csr_array
+
+    return csr_array((np.ones(len(states)), (states.astype(np.int32), next_states.astype(np.int32))), (count, count))
+
+
+def _transition_table(values: Any, what: str, may_list: bool) -> Table:
+    if isinstance(values, Listing) and may_list:
+        return deepcopy(values)
+    rows = _numbers(values, what, copy=False)
     if rows.ndim != 3 or rows.shape[0] != rows.shape[2] or not rows.size:
         hint = "; for another order give `axes`, such as [action, state, next]" if rows.ndim == 3 else ""
         raise Error(f"{what} must be indexed [state, action, next state], but have shape {rows.shape}{hint}")
+    if may_list and isinstance(listed := without_zeros(rows), Listing):
+        return listed
     limits.check_shape(*rows.shape[:2])
-    return rows
+    return _numbers(rows, what)
 
 
-def _checked_rows(rows: Array, what: str) -> Array:
+def _checked_rows(rows: Table, what: str) -> Table:
     _check_magnitude(rows, what)
-    refuse_where(rows < 0, f"{what} are negative")
+    _refuse_entries(rows, lambda numbers: numbers < 0, f"{what} are negative")
     refuse_where(rows.sum(axis=2) < 1 / limits.MAGNITUDE, f"{what} are all zero")
     if what == "probabilities":
         rescale_rounded(rows)
     return rows
 
 
-def _broadcast_rewards(values: Any, shape: tuple[int, ...]) -> Array:
-    rewards = _numbers(values, "rewards")
+def _broadcast_rewards(values: Any, shape: tuple[int, ...], listed: bool = False) -> Table:
+    if listed and isinstance(values, Listing) and values.shape == shape:
+        return deepcopy(values)
+    rewards = _numbers(values, "rewards", copy=not listed)
     if rewards.ndim == 2:
         if rewards.shape != shape[:2]:
             raise Error(f"rewards by [state, action] must have shape {shape[:2]}, not {rewards.shape}")
         rewards = rewards[:, :, None]
     try:
-        return rewards if rewards.shape == shape else np.broadcast_to(rewards, shape).copy()
+        whole = np.broadcast_to(rewards, shape)
     except ValueError:
         raise Error(f"rewards of shape {rewards.shape} do not fit transitions of shape {shape}") from None
+    return _listed_rewards(whole) if listed else rewards if rewards.shape == shape else whole.copy()
 
 
-def reward_prior(given: Any, shape: tuple[int, ...]) -> Known | Normal | Bernoulli:
+def _listed_rewards(whole: Array) -> Listing:
+    """Those that differ from most of their row, if they are few."""
+    bare = as_listing(whole)
+    if bare.others.shape == whole.shape:
+        usual = np.sort(whole[..., np.linspace(0, len(whole) - 1, 9).astype(int)])[..., 4:5] + 0.0
+        if pays_to_list(whole.shape, (differ := whole != usual).sum(axis=2).max()):
+            return table_of(whole.shape, steps := np.nonzero(differ), whole[steps] + 0.0, usual)
+    states = len(whole) if bare.others.shape[1] > 1 else len(bare.others)  # so that each state can forbid its own
+    return Listing(bare.successors, bare.values, np.broadcast_to(bare.others, (states, *bare.others.shape[1:])) + 0.0)
+
+
+def reward_prior(given: Any, shape: tuple[int, ...], listed: bool = False) -> Known | Normal | Bernoulli:
     """From a table of known rewards, `{"normal": {...}}` or `{"bernoulli": {...}}`."""
     if isinstance(given, Known | Normal | Bernoulli):
         return given
     if not isinstance(given, Mapping):
-        return Known(reward_table(given, shape))
+        return Known(reward_table(given, shape, listed))
     kind = " and ".join(map(str, given)).lower()
     if kind not in _REWARD_KINDS:
         raise Error(f"unknown kind of rewards '{kind}'; {suggestion(kind, _REWARD_KINDS)}")
@@ -181,18 +223,33 @@ def start_probabilities(start: Any, states: int) -> Array:
     return values if abs(values.sum() - 1) <= _EXACT else values / values.sum()
 
 
-def _numbers(values: Any, what: str) -> Array:
+def _numbers(values: Any, what: str, copy: bool = True) -> Array:
+    """A copy has no negative zeros."""
     try:
-        return np.asarray(np.asarray(values, dtype=float) + 0.0, order="C")  # a copy, without negative zeros
+        array = np.asarray(values, dtype=float)
+        return np.asarray(array + 0.0, order="C") if copy else array
+    except Error:
+        raise
     except (TypeError, ValueError, OverflowError) as error:
         raise Error(f"{what} must be a rectangular array of numbers ({error})") from None
 
 
-def _check_magnitude(values: Array, what: str) -> None:
-    if values.min() >= -limits.MAGNITUDE and values.max() <= limits.MAGNITUDE:  # spares large tables three copies
-        return
-    refuse_where(np.isnan(values), f"{what} hold a NaN")
-    refuse_where(np.abs(values) > limits.MAGNITUDE, f"{what} are past the limit of {limits.MAGNITUDE:g}")
+def _check_magnitude(values: Table, what: str) -> None:
+    if all(
+        each.min(initial=0) >= -limits.MAGNITUDE and each.max(initial=0) <= limits.MAGNITUDE
+        for each in stored_numbers(values)
+    ):
+        return  # which spares large tables three copies
+    _refuse_entries(values, np.isnan, f"{what} hold a NaN")
+    _refuse_entries(
+        values, lambda numbers: np.abs(numbers) > limits.MAGNITUDE, f"{what} are past the limit of {limits.MAGNITUDE:g}"
+    )
+
+
+def _refuse_entries(table: Table, is_wrong: Callable[[Array], Array], problem: str) -> None:
+    if isinstance(table, Listing):
+        refuse_where(is_wrong(table.values), problem, lambda x, u, slot: _numbered(x, u, table.successors[x, u, slot]))
+    refuse_where(is_wrong(stored_numbers(table)[-1]), problem)
 
 
 def refuse_where(wrong: Array, problem: str, name: Callable[..., str] = _numbered) -> None:

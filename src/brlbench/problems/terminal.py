@@ -4,17 +4,18 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.beliefs.dirichlet import Certain, Dirichlet
+from brlbench.beliefs.listing import Listing, Table, possible_steps, table_of
 from brlbench.beliefs.rewards import Known
 from brlbench.errors import Error
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.problem import Problem
-from brlbench.problems.tables import reachable
+from brlbench.problems.tables import links, reachable
 
 
 def terminal_states(problem: Distribution) -> Array:
-    states = np.arange(problem.states)
-    stays = (problem.counts[states, :, states] == problem.counts.sum(axis=2)).all(axis=1)
-    pays = (problem.reward_prior.means[states, :, states].any(axis=1) | problem.reward_prior.noise.any(axis=1)) | (
+    (x, u), counts = np.indices(problem.allowed.shape), problem.assumptions.rows.counts
+    stays = (counts[x, u, x] == counts.sum(axis=2)).all(axis=1)
+    pays = (problem.reward_prior.means[x, u, x].any(axis=1) | problem.reward_prior.noise.any(axis=1)) | (
         not isinstance(problem.reward_prior, Known)
     )
     return np.flatnonzero(stays & ~pays)
@@ -28,10 +29,23 @@ def restarting(problem: Distribution) -> Distribution:
         raise Error("terminal: restart needs one start state here, since counts cannot hold known probabilities")
     known = problem.reward_prior
     assert isinstance(known, Known)
-    rows, means = problem.counts.copy(), known.means.copy()
-    rows[terminal], means[terminal] = problem.start_probabilities, 0
+    rows = _with_rows(problem.assumptions.rows.counts, terminal, problem.start_probabilities)
+    means = _with_rows(known.means, terminal, np.zeros(problem.states))
     kind = Certain if problem.fixed else Dirichlet
     return Distribution.of_rows(kind(rows), Known(means, known.listed), problem.start, problem.allowed)
+
+
+def _with_rows(table: Table, states: Array, row: Array) -> Table:
+    """A copy in which every action of these states has that row."""
+    if not isinstance(table, Listing) or table.others.shape[2] > 1:
+        whole = np.array(table)
+        whole[states] = row
+        return whole
+    steps, others = table.steps(), np.broadcast_to(table.others, (*table.shape[:2], 1)).copy()
+    kept = tuple(index[~np.isin(steps[0], states)] for index in steps)
+    new = [index.ravel() for index in np.meshgrid(states, np.arange(table.shape[1]), np.flatnonzero(row))]
+    others[states] = 0
+    return table_of(table.shape, tuple(map(np.append, kept, new)), np.append(table[kept], row[new[2]]), others)
 
 
 def one_life_warning(test: Problem, reset_every: int | None) -> str | None:
@@ -42,7 +56,8 @@ def one_life_warning(test: Problem, reset_every: int | None) -> str | None:
         or not len(terminal := terminal_states(test))
     ):
         return None
-    if not reachable(test.counts.sum(axis=1) > 0, test.start_probabilities)[terminal].any():
+    x, _, y = possible_steps(test.assumptions.rows.counts)
+    if not reachable(links(x, y, test.states), test.start_probabilities)[terminal].any():
         return None
     return (
         "a terminal state absorbs and nothing resets, so an agent has one life; "

@@ -9,6 +9,7 @@ from brlbench.kernels.jit import by_kind, inline, kernel
 from brlbench.kernels.simd import WIDTH, add_scaled, blocks, load, store
 from brlbench.kernels.sizes import Size
 from brlbench.solvers import planning
+from brlbench.solvers.slots import BY_STATE, BySuccessor, Slots, Weights, ahead, mean, weights_for, write_weights
 
 
 class Listed(NamedTuple):
@@ -19,7 +20,7 @@ class Listed(NamedTuple):
 
 
 class Induction(NamedTuple):
-    weights: Any  # [next state, row]: γP; or Listed
+    weights: Any  # [next state, row]: γP; or Listed, or Weights
     reward: Array  # [row]: expected
     q: Array  # [row]: of the last backup
     values: Array  # [steps left, state]
@@ -29,10 +30,15 @@ class Induction(NamedTuple):
     known_actions: Size = ()
 
 
-def induction(states: int, actions: int, discount: float, stages: int, width: int = 0) -> Induction:
+def induction(
+    states: int, actions: int, discount: float, stages: int, width: int = 0, slots: Slots = BY_STATE
+) -> Induction:
     """With a `width`, no row may have more successors than that."""
     rows, reward, q = (states * actions, width), blocks(states * actions), blocks(states * actions)
-    weights = Listed(np.zeros(rows, np.uint16), np.zeros(rows)) if width else blocks(states, states * actions)
+    if isinstance(slots, BySuccessor):
+        weights: Any = weights_for(slots)
+    else:
+        weights = Listed(np.zeros(rows, np.uint16), np.zeros(rows)) if width else blocks(states, states * actions)
     return Induction(weights, reward, q, np.zeros((stages + 1, states)), np.zeros(1, int), actions, float(discount))
 
 
@@ -55,6 +61,11 @@ def _list_weights(s: Induction, row: np.uint64, counts: Array, scale: float) -> 
     for y in range(len(counts)):
         if counts[y]:
             add_weight(s, row, y, counts[y] * scale)
+
+
+@_write_weights.register(Weights)
+def _write_by_slot(s: Induction, row: np.uint64, counts: Array, scale: float) -> None:
+    write_weights(s.weights, row, counts, scale)
 
 
 @inline
@@ -89,6 +100,11 @@ def _listed_q(s: Induction, row: np.uint64, later: Array) -> float:
     return q
 
 
+@_q.register(Weights)
+def _q_by_slot(s: Induction, row: np.uint64, later: Array) -> float:
+    return s.reward[row] + ahead(s.weights, row, later, mean(later) if s.weights.anywhere[row] else 0.0)
+
+
 @by_kind("weights")
 def back_up(s: Induction, later: Array) -> None:
     """Every row's Q, given the values one step later."""
@@ -99,6 +115,13 @@ def back_up(s: Induction, later: Array) -> None:
 def _back_up_listed(s: Induction, later: Array) -> None:
     for row in range(len(s.weights.weight)):
         s.q[row] = _q(s, np.uint64(row), later)
+
+
+@back_up.register(Weights)
+def _back_up_by_slot(s: Induction, later: Array) -> None:
+    mean_later = mean(later)
+    for row in range(len(s.weights.weight)):
+        s.q[row] = s.reward[row] + ahead(s.weights, np.uint64(row), later, mean_later)
 
 
 @kernel

@@ -8,16 +8,21 @@ from brlbench.arrays import Array
 from brlbench.kernels.jit import entry, inline, kernel
 from brlbench.kernels.sizes import pasted
 from brlbench.protocol import Protocol
-from brlbench.solvers.planning import set_row, solve_afresh
+from brlbench.solvers.planning import finish, set_row, solve_afresh, value
 from brlbench.solvers.scale import Scale
-from brlbench.solvers.tableau import Tableau, tableau, value
+from brlbench.solvers.slots import BY_STATE, BySuccessor, Slots
+from brlbench.solvers.sweeps import Sweeps, sweeps
+from brlbench.solvers.tableau import Tableau, tableau
 
 
-def optimal_values(transitions: Array, rewards: Array, discount: float, scale: Scale) -> Array:
+def optimal_values(transitions: Array, rewards: Array, discount: float, scale: Scale, slots: Slots = BY_STATE) -> Array:
     """V*[mdp, state]."""
     count, states, actions, _ = transitions.shape
     values = np.empty((count, states))
-    _solve_each(tableau(states, actions, discount, scale), transitions, np.array(rewards), values)
+    solver = (
+        sweeps(slots, discount, scale) if isinstance(slots, BySuccessor) else tableau(states, actions, discount, scale)
+    )
+    _solve_each(solver, transitions, np.array(rewards), values)
     return values
 
 
@@ -62,8 +67,9 @@ def solve_rows(solver: Any, transitions: Array, rewards: Array) -> None:
 
 
 @entry
-def _solve_each(solver: Tableau, transitions: Array, rewards: Array, out: Array) -> None:
+def _solve_each(solver: Tableau | Sweeps, transitions: Array, rewards: Array, out: Array) -> None:
     for i in range(len(transitions)):
         solve_rows(solver, transitions[i], of_mdp(rewards, i))
+        finish(solver)
         for x in range(out.shape[1]):
             out[i, x] = value(solver, x)

@@ -28,13 +28,13 @@ class Merged(NamedTuple):
     tolerance: float
 
 
-def merged(states: int, actions: int, rows: int, discount: float, scale: Scale) -> Merged:
-    """Room for `rows` rows of up to 2 × states entries."""
+def merged(states: int, actions: int, rows: int, discount: float, scale: Scale, room: int) -> Merged:
+    """For `rows` rows of up to `room` entries."""
     return Merged(
         first_row=np.zeros(states * actions + 1, np.uint32),
         first_entry=np.zeros(rows + 1, np.uint32),
-        successor=np.zeros(rows * 2 * states, np.uint16),
-        probability=np.zeros(rows * 2 * states),
+        successor=np.zeros(rows * room, np.uint16),
+        probability=np.zeros(rows * room),
         reward=np.zeros(rows),
         q=np.zeros((states, actions)),
         value=np.zeros(states),
@@ -45,8 +45,8 @@ def merged(states: int, actions: int, rows: int, discount: float, scale: Scale) 
     )
 
 
-def merged_bytes(states: int, rows: float) -> float:
-    return rows * (12 + 20 * states)
+def merged_bytes(rows: float, room: int) -> float:
+    return rows * (12 + 10 * room)
 
 
 @inline

@@ -8,7 +8,7 @@ from brlbench.kernels.jit import by_kind
 
 @by_kind()
 def set_row(solver: Any, x: int, u: int, counts: Array, total: float, reward: float) -> None:
-    """Make (x, u) lead on in proportion to `counts`. Follow with one of the next three.
+    """Make (x, u) lead on in proportion to `counts`, which are by slot. Follow with one of the next three.
 
     A reward of −∞ forbids the action.
     """
@@ -30,6 +30,17 @@ def solve_again(solver: Any) -> None:
 @by_kind()
 def solve_afresh(solver: Any) -> None:
     """Solve in a way that owes nothing, not even its rounding, to the model that was there before."""
+    raise NotImplementedError
+
+
+@by_kind()
+def finish(solver: Any) -> None:
+    """A solver may put off those three until this, or `action_values`, is called."""
+
+
+@by_kind()
+def value(solver: Any, x: int) -> float:
+    """The optimal V(x), once finished, for a solver that plans without an end."""
     raise NotImplementedError
 
 

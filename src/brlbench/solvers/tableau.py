@@ -88,6 +88,11 @@ def value(t: Tableau, x: int) -> float:
     return t.inverse[np.uint64(x), np.uint64(len(t.policy))]
 
 
+@planning.value.register(Tableau)
+def _value(t: Tableau, x: int) -> float:
+    return value(t, x)
+
+
 @planning.action_values.register(Tableau)
 def _action_values(t: Tableau, x: int, steps_left: int, out: Array) -> None:
     """With rounding noise removed so that equal actions tie and zero is zero."""

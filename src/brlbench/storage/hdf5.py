@@ -29,6 +29,7 @@ _NO_ROOM: dict[int | None, str] = {
     errno.EFBIG: "a file in {} reached the largest size allowed, as if the disk were full",
 }
 _TRANSITION = ("state", "action", "next state")
+_SLOT = ("state", "action", "slot")
 _AXES = {  # all others have one value an episode
     **dict.fromkeys(["counts", "probabilities", "rewards"], _TRANSITION),
     **dict.fromkeys(["curve_reward", "curve_seconds", "curve_models"], ("episode", "point")),
@@ -42,6 +43,11 @@ _AXES = {  # all others have one value an episode
     "curve_frozen_return": ("episode", "test"),
     **dict.fromkeys(["actions", "decision_seconds"], ("episode", "step")),
     "controls": ("episode", "control"),
+    **{
+        f"sparse_{table}_{part}": axes
+        for table in ("counts", "probabilities", "rewards")
+        for part, axes in {"successors": _SLOT, "values": _SLOT, "others": _TRANSITION}.items()
+    },
     "start": ("state",),
     **dict.fromkeys(["normal_mean", "normal_sd", "normal_noise", "groups", "sparse_alpha"], ("state", "action")),
     **dict.fromkeys(["bernoulli_successes", "bernoulli_failures"], ("state", "action")),

@@ -9,6 +9,7 @@ from brlbench.engine.controls import controls_seconds
 from brlbench.engine.judged import judging_seconds
 from brlbench.engine.pool import block_size
 from brlbench.engine.setting import Setting
+from brlbench.problems.mixture import Mixture
 from brlbench.problems.problem import Problem
 from brlbench.study.cells import CeilingWork, Cell, Work
 from brlbench.study.loading import Loader
@@ -53,7 +54,9 @@ def mdp_seconds(test: Problem) -> float:
 
 def _prices(cell: Work, setting: Setting, loader: Loader) -> Iterator[tuple[str, Price]]:
     yield cell.pool.key, Price(mdp_seconds(setting.test) * block_size(setting.test))
-    pool_bytes = 3 * block_size(setting.test) * setting.test.mdp_bytes + 10 * setting.test.rewards.nbytes
+    pool_bytes = 3 * block_size(setting.test) * setting.test.mdp_bytes + 10 * (
+        setting.test.rewards.nbytes if isinstance(setting.test, Mixture) else setting.test.mdp_bytes
+    )
     if isinstance(cell, CeilingWork):
         seconds, own_bytes = cell.ceiling.needs(setting)
         yield cell.key, Price(_TYPICAL_SLOWDOWN * seconds, own_bytes + pool_bytes)

@@ -124,7 +124,7 @@ class Problems:
 def _grid(name: str, rule: Derived, sources: dict[str, Problem]) -> dict[str, Problem]:
     axes: dict[str, list[Any]] = {"from": list(sources), "scale": rule.scale, "add": rule.add}
     size = len(sources) * len(rule.scale) * len(rule.add)
-    if size > min(limits.CELLS, _GRID_BYTES / next(iter(sources.values())).rewards.nbytes):
+    if size > min(limits.CELLS, _GRID_BYTES / next(iter(sources.values())).mdp_bytes):
         raise Error(f"the {size:,} distributions of '{name}' are past the limit of {limits.CELLS:,}, or of 1 GB")
     grid: dict[str, Problem] = {}
     for source, scale, add in product(*axes.values()):

@@ -101,7 +101,9 @@ class Formula(CompiledAgent):
             learn(m.models[2], x, u, y, reward)
 
     def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
-        return mean_model_demands(prior, protocol, max(1, sum(variable in self.formula for variable in VARIABLES)))
+        return mean_model_demands(
+            prior.assumptions, protocol, max(1, sum(variable in self.formula for variable in VARIABLES))
+        )
 
 
 class OPPS(CompiledAgent):

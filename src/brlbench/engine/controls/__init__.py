@@ -29,4 +29,6 @@ def controls_seconds(setting: Setting) -> float:
 
 def _is_plain(setting: Setting) -> bool:
     belief = setting.test.matching_belief
-    return bool(belief and belief.is_plain and not belief.rewards.noise.any() and not setting.protocol.reset_every)
+    if not belief or belief.successors is not None:  # the inverse of a sparse matrix is dense
+        return False
+    return belief.is_plain and not belief.rewards.noise.any() and not setting.protocol.reset_every

@@ -53,7 +53,7 @@ def controls(setting: Setting, env: Environment) -> Array:
 
 def seconds(setting: Setting) -> float:
     test, followed = setting.test, log(_NEGLIGIBLE_WEIGHT) / log(max(setting.protocol.stationary_discount, 0.5))
-    step = 20e-9 * test.states if test.fixed else 4 * mean_model_seconds(test.states, test.actions)
+    step = 20e-9 * test.states if test.fixed else 4 * mean_model_seconds(setting.prior.assumptions)
     return min(setting.protocol.horizon, followed, _LONGEST) * step
 
 

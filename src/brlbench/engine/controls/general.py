@@ -11,7 +11,7 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.beliefs.assumptions import Assumptions
-from brlbench.beliefs.belief import count, forget, reward_share, row_share
+from brlbench.beliefs.belief import Belief, count, forget, reward_share, row_share
 from brlbench.beliefs.dirichlet import Certain
 from brlbench.beliefs.masks import allows
 from brlbench.beliefs.mean_model import CountBonus, MeanModel, write_rows
@@ -21,7 +21,8 @@ from brlbench.engine.setting import Setting
 from brlbench.kernels.jit import entry, inline, kernel
 from brlbench.problems.problem import MDPs
 from brlbench.solvers.induction import back_up, induction, take_best
-from brlbench.solvers.known import dot, of_mdp
+from brlbench.solvers.known import of_mdp
+from brlbench.solvers.slots import slot_of, state_in
 
 _STAGES = 50  # looked ahead at most
 _GROWTH = 1.5  # of the steps taken, from one solve to the next
@@ -32,15 +33,20 @@ class Guess(NamedTuple):
     random: Array  # [steps left, state]: values
     visits: Array  # [state, action]
     learns: bool
+    solves_again: bool  # one episode teaches too little of a large problem for that to pay
 
 
 def controls(setting: Setting, mdps: MDPs, env: Environment) -> Array:
     test = setting.test
     prior = test.matching_belief or Assumptions(Certain(mdps.transitions[0]), Known(mdps.rewards[0]), test.allowed)
-    solver = induction(test.states, test.actions, setting.protocol.discount, _stages(setting) - 1)
+    solver = induction(test.states, test.actions, setting.protocol.discount, _stages(setting) - 1, slots=prior.slots)
     learns = bool(test.matching_belief) and not test.is_one_mdp
     guess = Guess(
-        MeanModel(prior.belief(), solver, CountBonus(0.0)), solver.values.copy(), np.zeros(mdps.noise.shape[1:]), learns
+        MeanModel(prior.belief(), solver, CountBonus(0.0)),
+        solver.values.copy(),
+        np.zeros(mdps.noise.shape[1:]),
+        learns,
+        learns and prior.successors is None,
     )
     out = np.zeros((len(env.states), 3))
     _follow(guess, env, mdps.transitions, not test.matching_belief, out)
@@ -49,12 +55,13 @@ def controls(setting: Setting, mdps: MDPs, env: Environment) -> Array:
 
 def seconds(setting: Setting) -> float:
     test = setting.test
-    solves = (
-        0 if test.is_one_mdp else 1 + np.log(setting.protocol.horizon) / np.log(_GROWTH) * bool(test.matching_belief)
-    )
+    belief, solves = test.matching_belief, 0 if test.is_one_mdp else 1
+    if solves and belief and belief.successors is None:
+        solves += np.log(setting.protocol.horizon) / np.log(_GROWTH)
+    length = belief.row_length if belief else test.states
     return (
-        setting.protocol.horizon * (20e-9 + 3e-9 * test.states)
-        + solves * (1 + _stages(setting) / 5) * 1e-9 * test.rewards.size
+        setting.protocol.horizon * (20e-9 + 3e-9 * length)
+        + solves * (1 + _stages(setting) / 5) * 1e-9 * test.allowed.size * length
     )
 
 
@@ -84,6 +91,14 @@ def _copy(source: Array, target: Array) -> None:
         target[index] = source[index]
 
 
+@inline
+def _expected(b: Belief, x: int, u: int, values: Array) -> float:
+    total = 0.0
+    for slot in range(b.counts.shape[2]):
+        total += b.counts[x, u, slot] * values[state_in(b.slots, x, u, slot)]
+    return total / b.total[x, u]
+
+
 @kernel
 def _follow_episode(g: Guess, env: Environment, episode: int, out: Array) -> None:
     belief, optimal, discount = g.model.belief, g.model.solver.values, g.model.solver.discount
@@ -91,7 +106,7 @@ def _follow_episode(g: Guess, env: Environment, episode: int, out: Array) -> Non
     last_weight = discount**horizon
     g.visits[:] = 0
     for t in range(horizon):
-        if g.learns and t == due:
+        if g.solves_again and t == due:
             _solve(g)
             due = int(t * _GROWTH) + 1
         x, u, y = (
@@ -99,13 +114,13 @@ def _follow_episode(g: Guess, env: Environment, episode: int, out: Array) -> Non
             np.int64(env.actions[episode, t]),
             np.int64(env.successors[episode, t]),
         )
-        stage, chances, total = min(round_end(env, t) - t, len(optimal)) - 1, belief.counts[x, u], belief.total[x, u]
-        noise, windfall = (
-            env.rewards[episode, t] - belief.rewards[x, u, y],
-            belief.rewards[x, u, y] - belief.earned[x, u] / total,
+        stage, reward = (
+            min(round_end(env, t) - t, len(optimal)) - 1,
+            belief.rewards[x, u, slot_of(belief.slots, x, u, y)],
         )
-        optimal_luck = windfall + discount * (optimal[stage, y] - dot(chances, optimal[stage]) / total)
-        random_luck = windfall + discount * (g.random[stage, y] - dot(chances, g.random[stage]) / total)
+        noise, windfall = env.rewards[episode, t] - reward, reward - belief.earned[x, u] / belief.total[x, u]
+        optimal_luck = windfall + discount * (optimal[stage, y] - _expected(belief, x, u, optimal[stage]))
+        random_luck = windfall + discount * (g.random[stage, y] - _expected(belief, x, u, g.random[stage]))
         g.visits[x, u] += 1
         to_come = (weight * discount - last_weight) / (1 - discount) if discount < 1 else horizon - t - 1.0
         to_come *= g.visits[x, u] / (t + g.visits.size)
@@ -125,5 +140,6 @@ def _follow(g: Guess, env: Environment, transitions: Array, from_the_truth: bool
             _copy(of_mdp(env.dynamics.rewards, episode), g.model.belief.rewards)
         if from_the_truth or g.learns or episode == 0:
             forget(g.model.belief)
+        if from_the_truth or g.solves_again or episode == 0:
             _solve(g)
         _follow_episode(g, env, episode, out[episode])
