@@ -264,6 +264,9 @@ def test_the_doctor_finds_open_mpis_launcher_and_its_lines_run_a_study(cluster, 
 def test_mpich_starts_on_two_nodes_whatever_its_memory_held(cluster, tmp_path):
     said = cluster.run(BIN / "brlbench", "doctor", "--profile", "slurm", env={"MALLOC_PERTURB_": "165"}, cwd=tmp_path)
     assert "`srun --mpi=pmi2 --kill-on-bad-exit` makes one world, on n1, n2" in said
+    code = "import os; from brlbench.pipeline.mpi import Ranks\n"
+    code += "noise = [os.urandom(size) for size in range(600, 3600)]; del noise[::2]; Ranks(2).join()"
+    assert "2 ranks on n1, n2" in cluster.run("srun", "-N2", "-n2", "-t1", "--mpi=pmi2", BIN / "python", "-c", code)
 
 
 @pytest.mark.ci

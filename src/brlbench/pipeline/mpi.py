@@ -3,6 +3,7 @@
 import ctypes
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from brlbench.errors import Error
@@ -42,6 +43,19 @@ def library_name() -> str:
     return " ".join(first_line.partition(", package")[0].split())
 
 
+def _start_in_clean_memory(mpi: Any) -> None:
+    """MPICH 5.0 sends the memory that follows its address with it, and Slurm's PMI-2 hangs unless that packs small.
+
+    A new thread has a heap of its own, with none of our data in it. MPICH lets another thread go on and finalise.
+    """
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
+    mallopt(_M_PERTURB, 0xFF)
+    thread = ThreadPoolExecutor(1)
+    thread.submit(mpi.Init_thread, mpi.THREAD_SERIALIZED).result()
+    thread.shutdown()
+    mallopt(_M_PERTURB, 0)
+
+
 class Ranks:
     """This process's place in MPI's world, which a job of one rank never starts."""
 
@@ -53,11 +67,10 @@ class Ranks:
         if self.size == 1:
             return
         mpi = load_mpi()
-        # MPICH 5.0 sends uninitialised memory with its address, and Slurm's PMI-2 hangs unless that packs small.
-        mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
-        mallopt(_M_PERTURB, 0xFF)
-        mpi.Init_thread(mpi.THREAD_FUNNELED)
-        mallopt(_M_PERTURB, 0)
+        if library_name().startswith("MPICH"):
+            _start_in_clean_memory(mpi)
+        else:
+            mpi.Init_thread(mpi.THREAD_FUNNELED)
         if mpi.COMM_WORLD.size != self.size:
             raise Error(
                 f"the launcher was to start one MPI world of {self.size} ranks, but this one has "
