@@ -252,8 +252,8 @@ def test_an_edge_list_as_numpy_saves_it():
 
 
 def test_too_many_states_are_refused_before_the_slow_reading_of_numbers():
-    with pytest.raises(Error, match="2,001 states"):
-        read("s,a,next,p,r\n" + "".join(f"{state},0,0,1,?\n" for state in range(2001)))
+    with pytest.raises(Error, match="60,001 states"):
+        read("s,a,next,p,r\n" + "".join(f"{state},0,0,1,?\n" for state in range(60_001)))
 
 
 @pytest.mark.parametrize("seed", [np.uint64(2**63 + 5), np.uint64(2**53 + 1), np.int64(2**62 + 1)])

@@ -134,7 +134,7 @@ def test_controls_narrow_the_interval_and_add_no_bias(both):
 
 def test_a_learner_takes_steps_that_its_test_cannot_make(both):
     test, _ = both(random_problem)
-    prior = prior_for("vague", test).on(test)
+    prior = prior_for("vague", test).with_slots_for(test)
     learner = EGreedy().start(prior, 0.9, np.random.default_rng(0))
     for _ in range(50):
         learner.observe(1, 0, int(prior.rewards[1, 0].argmax()))

@@ -57,7 +57,7 @@ class CompiledAgent(Agent):
         if discount != 1 or not (horizon or reset_every):
             check_discount(discount)
         check_compatible(prior, prior)
-        prior = prior.for_any_steps()
+        prior = prior.with_slots_for(None)
         protocol = Protocol(discount, horizon or ENDLESS, reset_every or 0)
         ready = after_default_search(with_defaults(self, prior, protocol), prior, protocol, rng)
         check_suitable(ready, prior, protocol)

@@ -67,7 +67,7 @@ def _experience(prior: Distribution, protocol: Protocol, reward_beyond: float) -
 
 def _demands(prior: Distribution, protocol: Protocol, plans_per_step: float) -> Demands:
     rows, sweeps = prior.states * prior.actions, protocol.stages or 100
-    memory = merged_bytes(prior.states, rows) + rows * (16 * prior.states + 8 * protocol.stages)
+    memory = merged_bytes(rows, prior.states) + rows * (16 * prior.states + 8 * protocol.stages)
     return Demands(50e-9 + plans_per_step * rows * (20e-9 + 4e-9 * sweeps), memory)
 
 

@@ -19,7 +19,6 @@ from brlbench.engine.setting import Setting
 from brlbench.errors import Error, describe_exception
 from brlbench.problems.distribution import check_rewards_suit
 from brlbench.problems.problem import MDPs
-from brlbench.solvers.slots import BySuccessor
 
 _MOST_STEPS = 2**24
 
@@ -65,13 +64,9 @@ class Play:
         self._whereabouts = np.zeros(2, np.int64) if whereabouts is None else np.asarray(whereabouts)
         self._whereabouts[:] = episodes.start, 0
         self.env = self._new_environment(setting.protocol.horizon, phase)
-        # Offline, MDPs come from the prior, and under a floor they go beyond the slots that the test needs.
-        prior = (
-            setting.prior if isinstance(getattr(mdps, "slots", None), BySuccessor) else setting.prior.for_any_steps()
-        )
         with self._blame(self.env):
             new_player = Scripted if isinstance(agent, Script) else player_for
-            self._player: Player = new_player(agent, prior, setting.protocol, self._lanes)
+            self._player: Player = new_player(agent, setting.prior, setting.protocol, self._lanes)
         self.setup_seconds = self._player.setup_seconds
 
     def advance(self, to: int) -> None:

@@ -45,6 +45,10 @@ class Setting:
     value: Training | None = None  # a learned value of the test's belief, to judge episodes by
     exact: bool = False  # whether to judge them by the exact optimum of a mixture
 
+    def __post_init__(self) -> None:
+        if isinstance(self.prior, Distribution):
+            object.__setattr__(self, "prior", self.prior.with_slots_for(self.test))
+
     @property
     def has_regret(self) -> bool:
         """It costs a solve of each MDP, which other studies are spared."""

@@ -46,7 +46,7 @@ class Distribution(Problem):
     """
 
     is_mixture = False
-    _on_test: Assumptions | None = None  # with the slots that its test needs
+    _compact: Assumptions | None = None  # with the slots that its test needs
 
     def __init__(
         self,
@@ -83,24 +83,18 @@ class Distribution(Problem):
         return distribution
 
     def on(self, test: Problem) -> "Distribution":
-        """As a prior, which also knows what the test forbids, and has a slot for each step that can happen in it."""
-        prior = self
-        if (self.allowed > test.allowed).any():
-            prior = Distribution.of_rows(
-                self.assumptions.rows, self.reward_prior, self.start, self.allowed & test.allowed
-            )
-        truth = test.matching_belief
-        if isinstance(self.assumptions.rows.counts, Listing) and truth and truth.successors is not None:
-            prior = copy(prior)
-            prior._on_test = prior._in_slots(truth.rows.counts)
-        return prior
+        """As a prior, which also knows what the test forbids."""
+        if not (self.allowed > test.allowed).any():
+            return self
+        return Distribution.of_rows(self.assumptions.rows, self.reward_prior, self.start, self.allowed & test.allowed)
 
-    def for_any_steps(self) -> "Distribution":
-        """Undoes what `on` did to the slots."""
-        if not self._on_test:
+    def with_slots_for(self, test: Problem | None) -> "Distribution":
+        """As a prior with a slot for each step that can happen in the test, or without one for any step at all."""
+        truth = test and test.matching_belief
+        if not isinstance(self.assumptions.rows.counts, Listing):
             return self
         prior = copy(self)
-        prior._on_test = None
+        prior._compact = self._in_slots(truth.rows.counts) if truth and truth.successors is not None else None
         return prior
 
     def compact(self, most_floor: float = inf) -> Assumptions:
@@ -108,11 +102,8 @@ class Distribution(Problem):
 
         Slots are storage only: a belief with them is the same belief, and is told nothing of the test.
         """
-        return (
-            self._on_test
-            if self._on_test and floor_of(self._on_test.rows.counts).max() <= most_floor
-            else self.assumptions
-        )
+        fits = self._compact and floor_of(self._compact.rows.counts).max() <= most_floor
+        return (fits and self._compact) or self.assumptions
 
     def _in_slots(self, *more: Listing) -> Assumptions:
         own = self.assumptions.rows.counts, as_listing(self.reward_prior.means)
