@@ -1,24 +1,184 @@
-"""The report's plots. Each draws on your own Matplotlib axes, and returns nothing."""
+"""The report's plots. `save` writes a whole figure; the others draw on your own Matplotlib axes."""
 
 from collections.abc import Callable, Hashable, Mapping
+from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.lines import Line2D
 
+from brlbench.contract.agent import Agent
 from brlbench.engine.measures import MEASURES, Measure
 from brlbench.errors import Error, suggestion
 from brlbench.report.data.groups import Group, groups_of, main_groups, split
+from brlbench.report.data.priors import with_several_priors
+from brlbench.report.data.replay import replay_of
+from brlbench.report.data.rounds import round_ends, side_of, walks_in
+from brlbench.report.data.sweeps import sweeps_in
+from brlbench.report.figures.chart import WIDTHS, colour_bar
 from brlbench.report.figures.curves import PANELS, REGRET_PANEL, draw_curves
+from brlbench.report.figures.gallery import charts_of
 from brlbench.report.figures.optimum import draw_loss_by_state, draw_loss_by_step, draw_scale
+from brlbench.report.figures.rounds import draw_path, draw_rounds
 from brlbench.report.figures.scores import PriorCostMaps, draw_scores
-from brlbench.report.figures.style import SMALL, looks_of
+from brlbench.report.figures.style import SMALL, label, looks_of
+from brlbench.report.figures.sweeps import draw_sweep, swept_rows
 from brlbench.report.figures.times import PHASES, Phase, draw_budget_map, draw_front
 from brlbench.report.figures.tuning import draw_tuning, tuned_parameters
 from brlbench.report.results import Results
 from brlbench.report.text import listing
 
-__all__ = ["budget_map", "curves", "optimum", "pareto", "prior_cost", "scores", "tuning"]
+__all__ = [
+    "budget_map",
+    "curves",
+    "optimum",
+    "pareto",
+    "path",
+    "prior_cost",
+    "rounds",
+    "save",
+    "scores",
+    "sweep",
+    "tuning",
+]
+_NARROWEST, _WIDEST = 2, 20  # inches
+
+
+def save(results: Results, name: str, file: str | Path, *, width: str | float = "column") -> None:
+    """Write one of the report's figures for a paper: with no title, and with fonts that venues accept.
+
+    Parameters
+    ----------
+    results : Results
+    name : str
+        As in the report's folder `figures`, such as "scores-GC".
+    file : str or Path
+        Its suffix gives the format: .pdf, .png, .svg or any other of Matplotlib's.
+    width : {"column", "page"} or float
+        3.25 inches, 6.75, or so many.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, progress=False)
+    >>> from brlbench import plots
+    >>> plots.save(results, "scores-GC", "scores.pdf", width="column")
+    """
+    inches = _pick("width", width, WIDTHS) if isinstance(width, str) else width
+    if not (isinstance(inches, Real) and _NARROWEST <= float(inches) <= _WIDEST):
+        raise Error(f"width must be 'column', 'page', or from {_NARROWEST} to {_WIDEST} inches, not {width!r:.60}")
+    _pick("format", (file := Path(file).expanduser()).suffix[1:].lower(), FigureCanvasBase.get_supported_filetypes())
+    charts = {}
+    for found, charts[found] in charts_of(results):
+        if found == name:
+            break
+    chart = _pick("figure", name, charts)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    chart.save(float(inches), file)
+
+
+def sweep(
+    results: Results,
+    ax: Axes,
+    *,
+    parameter: str | None = None,
+    measure: str | None = None,
+    experiment: str | None = None,
+    test: str | None = None,
+    prior: str | None = None,
+) -> None:
+    """Draw each agent's score against a swept parameter of the prior, the test or the agent.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    parameter : str, optional
+        Its column in the summary, such as "prior_scale". By default, the first.
+    measure : str, optional
+        As a study's `measure`; by default, its own.
+    experiment, test, prior : str, optional
+        Needed only where there is a choice. Name a swept test or prior without that parameter.
+
+    Examples
+    --------
+    >>> results = brlbench.compare([{"type": "egreedy", "epsilon": [0, 0.5]}], test="GC", episodes=60, progress=False)
+    >>> from brlbench import plots
+    >>> plots.sweep(results, plt.figure().gca(), parameter="agent_epsilon")
+    """
+    if not (sweeps := {each.column: each for each in sweeps_in(results.summary)}):
+        raise Error("this study lists several values of no numeric parameter")
+    swept, groups = _pick("parameter", parameter or next(iter(sweeps)), sweeps), _select(results, experiment=experiment)
+    if (rows := swept_rows(groups, swept)).empty:
+        raise Error(f"these cells have no episodes for two values of {swept.column}")
+    for kind, name in {"test": test, "prior": prior}.items():
+        rows = rows if name is None else _pick(kind, name, dict(list(rows.groupby(kind))))
+    groups = [group for group in groups if group.rows["cell"].isin(rows["cell"]).any()]
+    settings = rows.set_index("cell")[["experiment", "test", "prior"]]
+    _only(groups, lambda group: tuple(settings[settings.index.isin(group.rows["cell"])].iloc[0]))
+    _legend(ax, draw_sweep(ax, rows, swept, looks_of(results.summary), _measure(measure, *groups)))
+
+
+def rounds(
+    results: Results, ax: Axes, *, experiment: str | None = None, test: str | None = None, prior: str | None = None
+) -> None:
+    """Draw the reward in each round of a study with `curves` and resets, under the best that can be done.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    experiment, test, prior : str, optional
+        Needed only where there is a choice. `prior` defaults to the test distribution.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["random"], test="varibad_grid", episodes=60, curves={"tests": 0}, progress=False)
+    >>> from brlbench import plots
+    >>> plots.rounds(results, plt.figure().gca())
+    """
+    group = _group(results, experiment, test, prior)
+    if len(round_ends(group.first)) < 2:
+        raise Error(
+            "this takes `reset_every`, and `curves` with a point at the end of each round: try `curves: {tests: 0}`"
+        )
+    _legend(ax, draw_rounds(ax, group, looks_of(results.summary)))
+
+
+def path(
+    results: Results, ax: Axes, *, cell: str, episode: int = 0, round: int = 1, agent_class: type[Agent] | None = None
+) -> None:
+    """Play an episode in a room again, and draw the path of one round.
+
+    Parameters
+    ----------
+    results : Results
+    ax : matplotlib.axes.Axes
+    cell : str
+        From the summary's `cell` column.
+    episode, round : int
+        Counted from 0, and from 1.
+    agent_class : type, optional
+        Needed for an agent of your own: an archive's code is never run.
+
+    Examples
+    --------
+    >>> results = brlbench.compare(["random"], test="varibad_grid", episodes=60, curves={"tests": 0}, progress=False)
+    >>> from brlbench import plots
+    >>> plots.path(results, plt.figure().gca(), cell=results.summary["cell"][0], round=2)
+    """
+    played = results.cell(cell)
+    group, last = (
+        _group(results, played.experiment, played.test, played.prior),
+        len(range(0, played.protocol.horizon, played.protocol.round)),
+    )
+    if not side_of(group.test):
+        raise Error(f"{played.test} is not a room")
+    if round not in range(1, last + 1):
+        raise Error(f"{played.test} has rounds 1 to {last}, not {round}")
+    steps = replay_of(results.archive, played, episode, agent_class, None, judged=False).steps
+    _legend(ax, draw_path(ax, group, walks_in(played.agent, steps), int(episode), int(round)))
 
 
 def scores(
@@ -132,7 +292,10 @@ def prior_cost(
     """
     groups = _only(_select(results, experiment=experiment), lambda group: group.first.experiment)
     _pick("agent", agent, {cell.agent: cell for group in groups for cell in group.cells})
-    PriorCostMaps(groups, _measure(measure, *groups)).draw(ax, agent)
+    if not with_several_priors(groups):
+        raise Error("no test was played under several priors")
+    colour_bar(PriorCostMaps(groups, _measure(measure, *groups)).draw(ax, agent)[0], [ax])
+    ax.set_title(label(agent), fontsize=SMALL + 1)
 
 
 def curves(
@@ -205,7 +368,7 @@ def optimum(
 
 
 def tuning(results: Results, ax: Axes, *, cell: str, parameter: str | None = None) -> None:
-    """Draw the candidates of an offline search against one tuned parameter.
+    """Draw how a search's candidates did against the chosen one, by one tuned parameter.
 
     Parameters
     ----------

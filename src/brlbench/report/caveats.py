@@ -14,6 +14,7 @@ from brlbench.report.data.published import published_scores
 from brlbench.report.data.replay import agent_of
 from brlbench.report.data.seeds import Seeds
 from brlbench.report.text import listing
+from brlbench.study.agent_types import BUILT_IN
 from brlbench.study.cells import Cell
 from brlbench.study.costs import searches
 from brlbench.tuning.doubts import doubts
@@ -22,13 +23,13 @@ _MOST_DOUBTS = 3
 _OUTCOMES = {"yes": "in agreement", "no": "different", "unsure": "too imprecise to tell"}
 
 
-def caveats(frames: Frames) -> list[str]:
+def caveats(frames: Frames, in_full: bool = False) -> list[str]:
     return [
         *_unfinished(frames),
         *(f"{reason}." for reason in frames.plan.reasons_for_refusals()),
         *_refuted_ceilings(frames),
         *(f"{warning[0].upper()}{warning[1:]}." for warning in frames.plan.cautions()),
-        *_doubtful_searches(frames),
+        *_doubtful_searches(frames, in_full),
         *_judged_on_throughput(frames),
         *_unrepeatable(frames),
         *_external(frames),
@@ -77,26 +78,27 @@ def about_logs(cells: list[Cell]) -> Iterator[str]:
 
 def doubts_about(frames: Frames, cell: Cell) -> list[str]:
     search = frames.archive.search(cell)
-    return list(doubts(cell.spec.parameters, search.candidates, search.tally)) if search else []
+    cls = BUILT_IN.get(cell.spec.type)
+    return list(doubts(cell.spec.parameters, search.candidates, search.tally, cls)) if search else []
 
 
-def _doubtful_searches(frames: Frames) -> list[str]:
-    """Those that the finding rests on. The tables of searches have them all."""
-    main = {group.key for group in main_groups(groups_of(frames))}
+def _doubtful_searches(frames: Frames, in_full: bool) -> list[str]:
+    """Or else a few of those that the finding rests on."""
+    main = {group.key for group in (groups_of(frames) if in_full else main_groups(groups_of(frames)))}
     found = [
         f"The search for {cell.agent_and_seed} ({setting_of(frames, cell)}) {doubt}."
         for cell in searches(c for c in frames.plan.cells if (c.experiment, c.test, c.prior) in main)
         for doubt in doubts_about(frames, cell)
     ]
-    if (others := len(found) - _MOST_DOUBTS) <= 1:
+    if (others := len(found) - _MOST_DOUBTS) <= 1 or in_full:
         return found
-    return [*found[:_MOST_DOUBTS], f"There are {others} more such doubts: see the report's offline searches."]
+    return [*found[:_MOST_DOUBTS], f"The report has {others} more such caveats about searches."]
 
 
 def _unfinished(frames: Frames) -> Iterator[str]:
     summary = frames.summary
     if unfinished := (~summary["complete"]).sum():
-        yield f"The run is unfinished: episodes are missing from {unfinished} of {len(summary)} cells."
+        yield f"The run is unfinished: episodes are missing from {unfinished} of its {len(summary)} results."
     if any(len(frames.archive.episodes(cell) or ()) < cell.episodes for cell in frames.plan.optimum_work):
         yield "The floors and ceilings of `optimum` are unfinished, so the gaps may still change."
 
@@ -132,7 +134,7 @@ def _judged_on_throughput(frames: Frames) -> Iterator[str]:
     ]
     if agents:
         yield (
-            f"The online budget flatters {listing(list(dict.fromkeys(agents)))}: "
+            f"The budget for a decision flatters {listing(list(dict.fromkeys(agents)))}: "
             "these results were timed only with several episodes in play at once."
         )
 

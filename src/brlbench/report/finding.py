@@ -7,24 +7,55 @@ import pandas as pd
 
 from brlbench.engine.measures import SCORE, Measure
 from brlbench.report.data.brackets import ESTIMATE
-from brlbench.report.data.groups import Group, split
-from brlbench.report.text import estimate, listing
+from brlbench.report.data.groups import Group, main_groups, split
+from brlbench.report.data.priors import changes, reference_of, with_several_priors
+from brlbench.report.text import estimate, listing, signed
 from brlbench.stats.agreement import reach_the_highest
 
-_MOST_DISTANCES = 6
+_MOST_DISTANCES, _MOST_PRIORS = 6, 4
 
 
 def finding(main: list[Group]) -> str:
     """A sentence or two on the main groups."""
     if len(main) == 1:
-        return f"{main[0].title}: {verdict(main[0])}"
+        return f"On {main[0].title}, {verdict(main[0])}" if len(_ranked(main[0])) else verdict(main[0])
     if not (contests := [group for group in main if len(_tested(group)) > 1]):
         return "No setting has two agents to rank: that takes two episodes each, within any budgets."
     return " ".join(_across(groups) for groups in split(contests, lambda group: group.measure))
 
 
-def conclusion(main: list[Group]) -> str:
-    return " ".join([finding(main), *distances(main)])
+def conclusions(groups: list[Group]) -> list[str]:
+    """Who is best, how near to optimal that is, and what the prior changes."""
+    main = main_groups(groups)
+    return [finding(main), *distances(main), *about_priors(groups)]
+
+
+def about_priors(groups: list[Group]) -> list[str]:
+    """A sentence for each other prior or, if they are many, one for them all."""
+    cases = [
+        (test, prior, rows)
+        for test in with_several_priors(groups)
+        for prior, rows in changes(test, test[0].measure).dropna(subset="p_holm").groupby("prior", sort=False)
+    ]
+    if len(cases) <= _MOST_PRIORS:
+        return [_about_prior(*case) for case in cases]
+    effects, references = pd.concat(rows["effect"] for *_, rows in cases), {reference_of(test) for test, *_ in cases}
+    return [
+        f"Against {' or '.join(sorted(references))}, another prior is significantly worse in {(effects < 0).sum():,} of "
+        f"{len(effects):,} comparisons of an agent with itself, and better in {(effects > 0).sum():,}."
+    ]
+
+
+def _about_prior(test: list[Group], prior: object, rows: pd.DataFrame) -> str:
+    measure, parts = test[0].measure, []
+    for effect, verb in ((-1, "significantly hurts"), (1, "significantly helps"), (0, "has no significant effect on")):
+        theirs = rows[rows["effect"] == effect].sort_values("change", key=abs, ascending=False).to_dict("records")
+        sizes = [
+            f"{row['agent']} ({signed(row['change'], row['change_half_width'], row[measure.mean])})" for row in theirs
+        ]
+        parts += [f"{verb} {listing(sizes)}"] if sizes else []
+    opening = f"On {test[0].test_title}, in {measure.label.lower()} against {reference_of(test)}"
+    return f"{opening}, the prior {prior} {'; it '.join(parts)}."
 
 
 def distances(main: list[Group]) -> list[str]:
@@ -58,7 +89,7 @@ def _across(groups: list[Group]) -> str:
         by_intervals = _most_often(long_runs, _best_by_intervals)
         return f"In total reward, going by the intervals, {by_intervals}. {opening}, {by_tests}."
     if all(group.accurate for group in groups):
-        opening = "With the test distribution as the prior" + ("" if measure == SCORE else f", {opening.lower()}")
+        opening = "With the correct prior" + ("" if measure == SCORE else f", {opening.lower()}")
     return f"{opening}, {by_tests}.{_outclassed(groups)}"
 
 
@@ -97,7 +128,7 @@ def _if_tested(group: Group, leader: str, rivals: list[str], claim: str) -> str:
     tested = list(_tested(group)["agent"])
     if leader not in tested or len(tested) < 2:
         return "one episode is too few for a comparison"
-    return claim if rivals or len(tested) == len(_ranked(group)) else f"{claim}, one-episode cells aside"
+    return claim if rivals or len(tested) == len(_ranked(group)) else f"{claim}, agents with one episode aside"
 
 
 def _top(rows: pd.DataFrame, measure: Measure) -> tuple[str, str]:

@@ -9,17 +9,19 @@ from rich.console import Console
 from brlbench.report.caveats import caveats
 from brlbench.report.data.comparisons import GROUP
 from brlbench.report.data.frames import Frames
-from brlbench.report.data.groups import FileNames, Group, groups_of, main_groups, split
-from brlbench.report.finding import conclusion
-from brlbench.report.tables.content import Table, score_table, search_table, seeds_table
+from brlbench.report.data.groups import FileNames, Group, by_test, groups_of, main_groups, split
+from brlbench.report.data.priors import prior_comparisons, with_several_priors
+from brlbench.report.data.sweeps import sweeps_in
+from brlbench.report.finding import conclusions
+from brlbench.report.tables.content import Table, priors_table, score_table, search_table, seeds_table
 from brlbench.report.tables.formats import markdown, write_csv
 from brlbench.report.tables.latex import document, latex
 from brlbench.report.tables.optimum import optimum_tables
 from brlbench.report.tables.overview import overview_table
 from brlbench.report.tables.suite import headline, ranking_table, terminal_tables
-from brlbench.report.tables.terminal import print_prose, print_table
+from brlbench.report.tables.terminal import print_notes, print_prose, print_table
 
-_MOST_PRINTED = 6
+_MOST_PRINTED, _MOST_CHANGES = 6, 60
 
 
 def write_report(frames: Frames, folder: Path) -> None:
@@ -40,33 +42,41 @@ def write_report(frames: Frames, folder: Path) -> None:
         write_csv(frames.seeds, folder / "seeds.csv")
     if brackets := frames.brackets:
         write_csv(frames.optimum, folder / "optimum.csv")
-    overview = {"overview": overview_table(main)} if len(main := main_groups(groups)) > 1 else {}
+    priors = {names.new("priors", *test[0].names[:2]): priors_table(test) for test in with_several_priors(groups)}
+    if priors:
+        write_csv(prior_comparisons(frames), folder / "prior_comparisons.csv")
+    overview = {"overview": overview_table(groups)} if len(groups) > 1 else {}
     if suite := frames.standings:
         write_csv(frames.suite, folder / "suite.csv")
         overview["suite"] = ranking_table(suite)
-    _write_tables(overview | optimum_tables(brackets) | named | seeds | searches, folder / "tables")
+    _write_tables(overview | optimum_tables(brackets) | named | priors | seeds | searches, folder / "tables")
     (folder / "figures").mkdir()
-    galleries = write_figures(frames, groups, folder / "figures")
-    html = page(frames, tables, list(seeds.values()), list(searches.values()), galleries)
+    galleries = write_figures(frames, folder / "figures")
+    more = {"Priors compared": priors, "Each seed": seeds, "Searches": searches}
+    html = page(frames, tables, {heading: list(each.values()) for heading, each in more.items() if each}, galleries)
     (folder / "report.html").write_text(html, encoding="utf-8")
 
 
 def print_tables(frames: Frames, console: Console) -> None:
     """The main tables, then the finding, last so that it stays on the screen."""
     groups, suite = groups_of(frames), frames.standings
-    main = main_groups(groups)
-    tables = terminal_tables(suite) if suite else [score_table(group) for group in main[:_MOST_PRINTED]]
+    main = main_groups(groups)[:_MOST_PRINTED]
+    tables = terminal_tables(suite) if suite else [score_table(group).starred() for group in main]
+    tables += [table for name, table in optimum_tables(frames.brackets).items() if name == "optimum"]
+    is_about_priors = len(by_test(groups)) == 1 or any(sweep.role == "prior" for sweep in sweeps_in(frames.summary))
+    tests = with_several_priors(groups)[:_MOST_PRINTED] if is_about_priors else []
+    priors = [priors_table(test).starred() for test in tests]
     for table in tables:
         print_table(console, table)
-    if optimum := optimum_tables(frames.brackets).get("optimum"):
-        print_table(console, optimum)
+    print_notes(console, tables)
+    for table in priors:
+        print_table(console, table, _MOST_CHANGES)
+    print_notes(console, priors)
     console.print()
-    if not suite and (hidden := len(groups) - len(tables)):
-        print_prose(console, f"… and {hidden} more like these, for other tests or priors, in the report.")
-    for note in dict.fromkeys(note for table in filter(None, [*tables, optimum]) for note in table.notes):
-        print_prose(console, note, "dim")
-    console.print()
-    print_prose(console, headline(suite) if suite else conclusion(main), "bold")
+    if not suite and (hidden := len(groups) - len({*main, *(group for test in tests for group in test)})):
+        print_prose(console, f"… and {hidden} more tables, for other problems or priors, in the report.")
+    for sentence in [headline(suite)] if suite else conclusions(groups):
+        print_prose(console, sentence, "bold")
     for caveat in caveats(frames):
         print_prose(console, caveat)
 

@@ -9,49 +9,59 @@ import jinja2
 from brlbench.report import finding
 from brlbench.report.caveats import caveats, unrepeatable_agents
 from brlbench.report.data.frames import Frames
-from brlbench.report.data.groups import Group, main_groups
-from brlbench.report.figures.gallery import OPENING, SUITE, Gallery
+from brlbench.report.data.groups import Group, by_test, main_groups
+from brlbench.report.figures.gallery import Gallery
+from brlbench.report.tables.about import what_was_run
 from brlbench.report.tables.content import AGENT, CANDIDATE, CHOSEN, METHOD, TEST, TEXT_COLUMNS, TIMES, Table
 from brlbench.report.tables.optimum import optimum_tables
 from brlbench.report.tables.overview import overview_table
 from brlbench.report.tables.suite import headline, ranking_table
 from brlbench.report.text import with_code
+from brlbench.study.plan import Plan
 
 
-def page(
-    frames: Frames, tables: dict[Group, Table], seeds: list[Table], searches: list[Table], galleries: list[Gallery]
-) -> str:
+def page(frames: Frames, tables: dict[Group, Table], more: dict[str, list[Table]], galleries: list[Gallery]) -> str:
+    """`more` are further tables, by heading."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"embedded": _embedded, "with_code": with_code, "results_first": _results_first}
     template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8"))
-    main, suite = main_groups(list(tables)), frames.standings
-    sections = {group: (finding.verdict(group), table) for group, table in tables.items()}
+    groups, suite = list(tables), frames.standings
+    main, sections = main_groups(groups), {group: (finding.verdict(group), table) for group, table in tables.items()}
     from_outside = [cell.agent for cell in frames.plan.cells if cell.is_external or cell.is_log]
+    opening = groups if len(by_test(groups)) == 1 else main
     return template.render(
         plan=frames.plan,
+        is_from_objects=frames.plan.text.startswith("# Given as Python objects"),
         archive=frames.archive.attributes,
         episodes=(frames.summary["episodes"] * frames.summary["repeats"]).sum(),
-        finding=headline(suite) if suite else finding.finding(main),
-        suite=suite and ranking_table(suite),
-        shares=[gallery for gallery in galleries if gallery.heading == SUITE],
-        distances=finding.distances(main),
+        findings=[headline(suite)] if suite else finding.conclusions(groups),
+        result=ranking_table(suite) if suite else overview_table(opening) if len(groups) > 1 else tables[groups[0]],
+        leading=[gallery for gallery in galleries if gallery.kind.leads],
+        what_was_run=what_was_run(groups),
+        caveats=caveats(frames, in_full=True),
         optimum=list(optimum_tables(frames.brackets).values()),
-        opening=[gallery for gallery in galleries if gallery.heading == OPENING],
-        caveats=caveats(frames),
+        main=[sections[group] for group in main] if len(groups) > 1 else [],
+        others=[sections[group] for group in groups if group not in main],
+        galleries=[gallery for gallery in galleries if not gallery.kind.leads],
+        lacks_rounds=any(group.first.protocol.reset_every and not group.first.scoring.curves for group in groups),
+        more=more,
         unrepeatable=list(dict.fromkeys([*unrepeatable_agents(frames), *from_outside])),
-        overview=overview_table(main) if len(main) > 1 else None,
-        main=[sections.pop(group) for group in main],
-        others=list(sections.values()),
-        seeds=seeds,
-        searches=searches,
-        galleries=[gallery for gallery in galleries if gallery.heading not in (OPENING, SUITE)],
+        **_users_code(frames.plan),
         machines=frames.summarised.machines,
         text_columns=TEXT_COLUMNS,
         row_names={AGENT, TEST},
         name_columns={AGENT, CANDIDATE, CHOSEN, METHOD},
     )
+
+
+def _users_code(plan: Plan) -> dict[str, list[str]]:
+    """The names of users' agents and samplers, by whether the archive has their code."""
+    names = {cell.spec.type for cell in plan.cells if not cell.spec.built_in}
+    names |= {cell.pool.sampler["function"] or cell.test for cell in plan.cells if cell.pool.sampler}
+    stored = {name for name in names if name.rpartition(":")[0] in plan.files}
+    return {"stored_code": sorted(stored), "other_code": sorted(names - stored)}
 
 
 def _embedded(png: Path) -> str:

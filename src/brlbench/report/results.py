@@ -2,26 +2,33 @@
 
 import io
 import shutil
+from collections.abc import Mapping, Sequence
 from html import escape
+from numbers import Integral
 from pathlib import Path
 
 import pandas as pd
 from rich.console import Console
 
 from brlbench.contract.agent import Agent
+from brlbench.errors import Error
 from brlbench.problems.families import Sampler
 from brlbench.report.caveats import caveats
 from brlbench.report.data.frames import Frames
-from brlbench.report.data.groups import groups_of, main_groups
+from brlbench.report.data.groups import groups_of
+from brlbench.report.data.priors import prior_comparisons
 from brlbench.report.data.replay import Replay, agent_of, replay_of
-from brlbench.report.finding import conclusion
+from brlbench.report.data.rounds import by_round
+from brlbench.report.finding import conclusions
 from brlbench.report.outputs import print_tables
 from brlbench.report.tables.content import AGENT, score_table
 from brlbench.report.tables.latex import latex
-from brlbench.report.tables.overview import overview_table
+from brlbench.report.tables.overview import overview_numbers, overview_table, with_columns
 from brlbench.report.tables.suite import headline, ranking_table
 from brlbench.storage.archive import NAME
 from brlbench.storage.hdf5 import replacing
+
+_MOST_DIGITS = 15
 
 
 class Results(Frames):
@@ -29,26 +36,67 @@ class Results(Frames):
 
     Attributes
     ----------
-    summary, comparisons, seeds, optimum, suite : DataFrame
+    summary, comparisons, prior_comparisons, seeds, optimum, suite : DataFrame
         As in the report's CSV files.
-    episodes, curves, losses, table : DataFrame
+    episodes, curves, rounds, losses, table, numbers : DataFrame
         Each has its own help.
     """
 
     @property
     def table(self) -> pd.DataFrame:
-        """The table that papers print, as text: agents down, problems across."""
-        return pd.DataFrame(overview_table(main_groups(groups_of(self))).columns).set_index(AGENT)
+        """The table that papers print, as text: agents down, and across, each problem under each prior."""
+        return pd.DataFrame(overview_table(groups_of(self)).starred().columns).set_index(AGENT)
 
-    def to_latex(self) -> str:
-        """Give `table` as LaTeX.
+    @property
+    def numbers(self) -> pd.DataFrame:
+        """`table` as numbers: `numbers["mean"]` and `numbers["half_width"]` have its rows and columns."""
+        return overview_numbers(groups_of(self))
+
+    @property
+    def prior_comparisons(self) -> pd.DataFrame:
+        """A row for each pair of priors under one test and agent, as in prior_comparisons.csv."""
+        return prior_comparisons(self)
+
+    @property
+    def rounds(self) -> pd.DataFrame:
+        """With `curves` and resets: a row for each cell and round, with the reward in that round."""
+        return by_round(self.archive, self.plan.cells)
+
+    def to_latex(
+        self,
+        *,
+        caption: str | None = None,
+        label: str | None = None,
+        columns: Sequence[str] | Mapping[str, str] | None = None,
+        digits: int | None = None,
+    ) -> str:
+        r"""Give `table` as LaTeX, with the best of each column in bold.
+
+        Parameters
+        ----------
+        caption : str, optional
+            Plain text, which is escaped.
+        label : str, optional
+            For `\ref`.
+        columns : list or dict, optional
+            Those of `table` to keep, in this order. A dict gives them new headings.
+        digits : int, optional
+            Decimals of every number. By default, as many as matter.
 
         Returns
         -------
         str
-            A float that needs booktabs and graphicx.
+            A float that needs booktabs and graphicx. In a paper of two columns, a wide one spans both.
+
+        Examples
+        --------
+        >>> results = brlbench.compare(["random", "egreedy"], test="GC", episodes=60, progress=False)
+        >>> text = results.to_latex(caption="Mean return.", label="tab:main", columns={"GC": "Chain"}, digits=1)
         """
-        return latex(overview_table(main_groups(groups_of(self))))
+        if digits is not None and not (isinstance(digits, Integral) and 0 <= digits <= _MOST_DIGITS):
+            raise Error(f"digits must be a whole number from 0 to {_MOST_DIGITS}, not {digits!r:.60}")
+        table = overview_table(groups_of(self), digits if digits is None else int(digits))
+        return latex(table if columns is None else with_columns(table, columns), caption, label)
 
     def save(self, path: str | Path) -> Path:
         """Copy the archive, for `load` and `brlbench report`.
@@ -114,8 +162,9 @@ class Results(Frames):
         return text.getvalue().strip()
 
     def _repr_html_(self) -> str:
-        main = main_groups(groups_of(self))
-        table, finding = overview_table(main) if len(main) > 1 else score_table(main[0]), conclusion(main)
+        groups = groups_of(self)
+        table = (overview_table(groups) if len(groups) > 1 else score_table(groups[0])).starred()
+        finding = " ".join(conclusions(groups))
         if suite := self.standings:
             table, finding = ranking_table(suite), headline(suite)
         grid = pd.DataFrame(table.columns).to_html(index=False, border=0)

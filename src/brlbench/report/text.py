@@ -16,10 +16,10 @@ def duration(seconds: float) -> str:
     return "0 s"
 
 
-def estimate(mean: float, half_width: float = math.nan, beside: float = 0) -> str:
+def estimate(mean: float, half_width: float = math.nan, beside: float = 0, digits: int | None = None) -> str:
     """As in 42.29 ± 0.45, with fewer decimals for wide intervals and more for small numbers.
 
-    A difference from the number `beside` has as many as that.
+    A difference from the number `beside` has as many as that. `digits` sets them outright.
     """
     if math.isnan(mean):
         return MISSING
@@ -29,8 +29,13 @@ def estimate(mean: float, half_width: float = math.nan, beside: float = 0) -> st
         decimals = min(8, 2 - math.floor(math.log10(size)))
     if 1e-6 * size < spread < 0.5 * 10**-decimals:  # which would show as 0
         decimals = min(8, -math.floor(math.log10(spread)))
+    decimals = decimals if digits is None else digits
     centre = f"{mean:z,.{decimals}f}"
     return centre if math.isnan(half_width) else f"{centre} ± {half_width:,.{decimals}f}"
+
+
+def signed(change: float, half_width: float, beside: float = 0) -> str:
+    return "+" * bool(change > 0) + estimate(change, half_width, beside)
 
 
 def listing(names: Sequence[str], most: int = 3, conjunction: str = "and") -> str:

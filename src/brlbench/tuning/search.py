@@ -9,6 +9,7 @@ from math import ceil, log, log2, sqrt
 
 import numpy as np
 
+from brlbench import limits
 from brlbench.arrays import Array
 from brlbench.contract.agent import Agent
 from brlbench.contract.arguments import told_to
@@ -34,6 +35,7 @@ _UCB1_SCALE = 3.3  # of the range of returns: the paper's 660 on the chains
 _STEPS_PER_TASK = 256 * 1024
 _SECONDS_PER_TASK = 1.0
 _MOST_AHEAD = 512
+_MOST_KEPT = 1_100  # candidates whose every pull halving keeps, so that their gaps can be paired
 _SPARE_PULLS = 4  # past an equal share of what is left: starting a batch costs about as much
 
 # Maps `Search.pull` over its arguments, in order, on any number of ranks.
@@ -98,6 +100,8 @@ class Search:
         A race does the same, but ranks on gains that are adjusted by their controls.
         """
         rounds, survivors, target = ceil(log2(len(self.candidates))), len(self.candidates), 0
+        is_small = survivors <= _MOST_KEPT and self.budget <= limits.RACE_PULLS
+        keeps = self.method == "race" or (is_small and (bool(tally.kept) or not tally.pulls.any()))
         for number in range(rounds):
             target += max(1, self.budget // (rounds * survivors))
             survivors = ceil(survivors / 2)
@@ -111,7 +115,7 @@ class Search:
                 if episodes
             ]
             for (candidate, _, _), (pulled, seconds) in zip(tasks, pull_all(tasks), strict=True):
-                tally.add(candidate, pulled)
+                tally.add(candidate, pulled.reshape(len(pulled), -1) if keeps else pulled)
                 tally.seconds[candidate] += seconds
                 yield
             merits = tally.adjust_totals(alive) if self.method == "race" else tally.total[alive]

@@ -23,7 +23,7 @@ class Tally:
     rounds: Array  # of halving that it has survived
     seconds: Array  # of core time
     squares: Array  # the sum of its squared gains; NaN in archives of format 1
-    kept: dict[int, Array] = field(default_factory=dict)  # by a race: [pull, the gain and then its controls]
+    kept: dict[int, Array] = field(default_factory=dict)  # [pull, the gain and then a race's controls]
     stake: Stake = NO_STAKE  # for its intervals alone: the search does not go by it
 
     @classmethod
@@ -37,7 +37,7 @@ class Tally:
         return self.total / np.maximum(self.pulls, 1)
 
     def add(self, candidate: int, pulled: Array) -> None:
-        """`pulled` has a gain for each pull, or from a race a row."""
+        """`pulled` has a gain for each pull, or a row if that is to be kept."""
         gains = pulled if pulled.ndim == 1 else pulled[:, 0]
         for sums, terms in ((self.total, gains), (self.squares, gains**2)):
             sums[candidate] = np.cumsum([sums[candidate], *terms])[-1]  # one by one, as if uncut
@@ -50,7 +50,7 @@ class Tally:
         return np.lexsort((-self.means, -self.pulls, -self.rounds))
 
     def adjusted(self, candidate: int, pulls: int | None = None) -> Sample:
-        """Of a race's first pulls."""
+        """Of the first pulls that were kept."""
         rows = self.kept[candidate][:pulls]
         return adjusted_sample(rows[:, 0], rows[:, 1:], self.stake)
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 import pandas as pd
 
 from brlbench.engine.measures import MEASURES, SCORE, TOTAL_REWARD, Measure
+from brlbench.problems.problem import Problem
 from brlbench.report.data.comparisons import GROUP
 from brlbench.report.data.frames import Frames
 from brlbench.stats.intervals import Estimate
@@ -26,6 +27,10 @@ class Group:
     def first(self) -> Cell:
         """Stands for all the cells in what they share: names, protocol and budgets."""
         return self.cells[0]
+
+    @property
+    def test(self) -> Problem:
+        return self.frames.plan.distributions[self.first.pool.test_digest]
 
     @property
     def accurate(self) -> bool:
@@ -78,11 +83,11 @@ class Group:
 
     @property
     def test_title(self) -> str:
-        return f"{self.scope}: test {self.first.test}" if self.scope else f"Test {self.first.test}"
+        return f"{self.scope}: {self.first.test}" if self.scope else self.first.test
 
     @property
     def title(self) -> str:
-        return f"{self.test_title}, prior {self.first.prior}"
+        return setting_of(self.frames, self.first)
 
 
 def groups_of(frames: Frames) -> list[Group]:
@@ -99,7 +104,19 @@ def scope_of(frames: Frames, cell: Cell) -> str:
 
 
 def setting_of(frames: Frames, cell: Cell) -> str:
-    return ", ".join(filter(None, [scope_of(frames, cell), f"test {cell.test}", f"prior {cell.prior}"]))
+    """As in "GC, with the correct prior"."""
+    prior = "the correct prior" if cell.prior_digest == cell.pool.test_digest else "the prior"
+    name = "" if has_own_prior(cell) else f" {cell.prior}"
+    return ": ".join(filter(None, [scope_of(frames, cell), f"{cell.test}, with {prior}{name}"]))
+
+
+def has_own_prior(cell: Cell) -> bool:
+    """Whether its prior is its test, under a name that tells no more than that."""
+    return cell.prior_digest == cell.pool.test_digest and cell.prior in (cell.test, "accurate")
+
+
+def by_test(groups: list[Group]) -> list[list[Group]]:
+    return split(groups, lambda group: group.key[:2])
 
 
 def main_groups(groups: list[Group]) -> list[Group]:

@@ -60,7 +60,12 @@ def agent_of(archive: Archive, cell: Cell, agent_class: type[Agent] | None = Non
 
 
 def replay_of(
-    archive: Archive, cell: Cell, episode: int, agent_class: type[Agent] | None, sampler: Sampler | None
+    archive: Archive,
+    cell: Cell,
+    episode: int,
+    agent_class: type[Agent] | None,
+    sampler: Sampler | None,
+    judged: bool = True,
 ) -> Replay:
     stored = archive.episodes(cell)
     if cell.is_external and not (stored and episode in stored.outcomes["episode"]):
@@ -72,7 +77,7 @@ def replay_of(
         raise Error(f"{cell.agent} differs even between two fresh starts, so its episodes cannot be replayed")
     if not agent_class and not archive.plan.is_current(cell):
         raise Error(f"{cell.agent} was run by another revision ({cell.spec.revision}), so its steps would differ")
-    setting = archive.plan.judged_setting(cell, archive.training)
+    setting = archive.plan.judged_setting(cell, archive.training) if judged else archive.plan.setting(cell)
     if cell.pool.sampler:
         if not sampler:
             raise Error(f"{cell.test} is a user's family, and an archive's code is never run: pass its `sampler`")

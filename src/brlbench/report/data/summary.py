@@ -1,32 +1,59 @@
 """summary.csv and comparisons.csv, from an archive."""
 
 import json
+from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from brlbench.engine.measures import MEASURES, PLAIN_SCORE, SCORE, TOTAL_REWARD
+from brlbench.engine.measures import MEASURES, PLAIN_SCORE, SCORE, TOTAL_REWARD, Measure
 from brlbench.report.data.brackets import GAP_COLUMNS, NO_BRACKET, Brackets
 from brlbench.report.data.comparisons import COLUMNS, GROUP, among_the_best, compare
 from brlbench.report.data.seeds import Seeds
+from brlbench.report.data.sweeps import sweeps_in
 from brlbench.stats.intervals import Estimate
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import Machine, without_repeats
 from brlbench.study.cells import Cell
 
 NAMES = [*GROUP, "agent"]
+BETWEEN_PRIORS = ["experiment", "test", "agent", "prior_a", "prior_b", *COLUMNS[2:], "measure", "episodes_needed"]
 _SHOWN = [PLAIN_SCORE, *MEASURES.values()]
 _NEWER = [name for m in MEASURES.values() if m not in (SCORE, TOTAL_REWARD) for name in (m.mean, m.half_width)]
 # After `among_best`, so that the columns of the first release keep their places.
 _LAST = ["measure", *_NEWER, "optimal_value_half_width", "latency_seconds", "repeats"]
 
 
-class Summarised(NamedTuple):
+@dataclass
+class Summarised:
+    archive: Archive
     summary: pd.DataFrame
     comparisons: pd.DataFrame
     machines: list[Machine]
+    _pairs: dict[tuple[str, ...], pd.DataFrame] = field(default_factory=dict)
+
+    def between_priors(self, experiment: str, test: str, measure: Measure) -> pd.DataFrame:
+        """Each agent's pairs of priors. It takes a pass of its own, so as to hold one agent's samples at a time."""
+        if (key := (experiment, test, measure.sample)) not in self._pairs:
+            cells: dict[str, list[Cell]] = {}
+            for cell in self.archive.plan.cells:
+                if (cell.experiment, cell.test) == (experiment, test) and not cell.is_log:
+                    cells.setdefault(cell.agent, []).append(cell)
+            pairs = [_compare_priors(self.archive, theirs, measure) for theirs in cells.values()]
+            self._pairs[key] = stack(pairs, BETWEEN_PRIORS)
+        return self._pairs[key]
+
+
+def _compare_priors(archive: Archive, cells: list[Cell], measure: Measure) -> pd.DataFrame:
+    played = {
+        seeds.cells[0].prior: (seeds.episodes, seeds.samples[measure.sample])
+        for seeds in Seeds.among(archive, cells)
+        if measure.sample in seeds.samples
+    }
+    pairs = compare(played).rename(columns={"agent_a": "prior_a", "agent_b": "prior_b"})
+    return pairs.assign(**names_of(cells[0]), measure=cells[0].scoring.measure)
 
 
 def summarise(archive: Archive, brackets: Brackets) -> Summarised:
@@ -48,7 +75,8 @@ def summarise(archive: Archive, brackets: Brackets) -> Summarised:
     summary, comparisons = pd.DataFrame(rows), stack(pairs, [*GROUP, *COLUMNS, "measure", "episodes_needed", *paired])
     summary["among_best"] = among_the_best(summary, comparisons)
     columns = [*summary.columns.drop(_LAST + GAP_COLUMNS), *_LAST, *(GAP_COLUMNS if brackets else [])]
-    return Summarised(summary[columns], comparisons, without_repeats(machines))
+    swept = {sweep.column: summary[sweep.role].map(sweep.values) for sweep in sweeps_in(summary)}
+    return Summarised(archive, summary[columns].assign(**swept), comparisons, without_repeats(machines))
 
 
 def each_seed(archive: Archive) -> pd.DataFrame:

@@ -36,7 +36,7 @@ def curves_of(group: Group) -> pd.DataFrame:
 
 
 def draw_curves(ax: Axes, group: Group, looks: Looks, panel: Panel) -> list[Line2D]:
-    """Means with their intervals; of many agents, only the best stand out. Gives the legend's handles."""
+    """Means with their intervals. Gives the legend's handles."""
     curves = curves_of(group)
     shown = curves[curves["measure"] == panel.measure].dropna(subset="mean").assign(x=lambda rows: rows["step"])
     if panel.against_time:
@@ -44,16 +44,7 @@ def draw_curves(ax: Axes, group: Group, looks: Looks, panel: Panel) -> list[Line
         shown = shown.drop(columns="x").merge(seconds.rename(columns={"mean": "x"}).query("x > 0"))
     if panel.measure == "models_per_step" and len(shown):
         shown = _by_stretch(shown)
-    named = list(group.headline.best_first(group.finished).head(MOST_CURVES).sort_index()["agent"])
-    for number, (agent, curve) in enumerate(shown.groupby("agent", sort=False)):
-        x, mean, width = (curve[name].to_numpy(float) for name in ("x", "mean", "half_width"))
-        if agent not in named:
-            ax.plot(x, mean, color=FAINT, lw=0.5, zorder=0)
-            continue
-        look, every = looks[str(agent)], max(1, len(x) // 5)
-        staggered = (number * every // len(named) % every, every)
-        ax.plot(x, mean, color=look.colour, ls=look.dashes, lw=1.3, marker=look.marker, ms=4, markevery=staggered)
-        ax.fill_between(x, mean - width, mean + width, color=look.colour, alpha=min(0.15, 0.6 / len(named)), lw=0)
+    keys = draw_lines(ax, group, looks, shown)
     tidy(ax, "Agent time" if panel.against_time else "Step", panel.label)
     if panel.against_time and len(shown):
         time_axis(ax, "x", shown["x"].min() / 1.2, shown["x"].max() * 1.2)
@@ -69,6 +60,21 @@ def draw_curves(ax: Axes, group: Group, looks: Looks, panel: Panel) -> list[Line
     elif (span := shown["mean"].max() - shown["mean"].min()) > 0:  # one wide band must not flatten the curves
         bottom, top = ax.get_ylim()
         ax.set_ylim(max(bottom, shown["mean"].min() - span / 2), min(top, shown["mean"].max() + span / 2))
+    return keys
+
+
+def draw_lines(ax: Axes, group: Group, looks: Looks, shown: pd.DataFrame) -> list[Line2D]:
+    """Each agent's `mean` and `half_width` against `x`. Of many agents, only the best stand out."""
+    named = list(group.headline.best_first(group.finished).head(MOST_CURVES).sort_index()["agent"])
+    for number, (agent, curve) in enumerate(shown.groupby("agent", sort=False)):
+        x, mean, width = (curve[name].to_numpy(float) for name in ("x", "mean", "half_width"))
+        if agent not in named:
+            ax.plot(x, mean, color=FAINT, lw=0.5, zorder=0)
+            continue
+        look, every = looks[str(agent)], max(1, len(x) // 5)
+        staggered = (number * every // len(named) % every, every)
+        ax.plot(x, mean, color=look.colour, ls=look.dashes, lw=1.1, marker=look.marker, ms=3, markevery=staggered)
+        ax.fill_between(x, mean - width, mean + width, color=look.colour, alpha=min(0.15, 0.6 / len(named)), lw=0)
     keys = agent_keys(named, looks, lines=True)
     if others := len(group.finished) - len(named):
         keys.append(Line2D([], [], color=FAINT, label=f"{others} more, worse in {group.headline.label.lower()}"))

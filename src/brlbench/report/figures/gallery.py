@@ -1,36 +1,43 @@
-"""Which figures a report has, and how their panels are laid out."""
+"""Which figures a report has, and what is said of them."""
 
-import math
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.lines import Line2D
+from matplotlib.axes import Axes
 
 from brlbench.engine.measures import REGRET
 from brlbench.report.data.frames import Frames
-from brlbench.report.data.groups import FileNames, Group, main_groups, scope_of, setting_of, split
-from brlbench.report.data.suite import Suite
+from brlbench.report.data.groups import FileNames, Group, by_test, groups_of, main_groups, scope_of, setting_of, split
+from brlbench.report.data.priors import with_several_priors
+from brlbench.report.data.rounds import Walks, first_walks, round_ends, side_of
+from brlbench.report.data.sweeps import Sweep, sweeps_in
 from brlbench.report.figures import optimum
+from brlbench.report.figures.chart import WIDTHS, Chart
 from brlbench.report.figures.curves import PANELS, REGRET_PANEL, curves_of, draw_curves
-from brlbench.report.figures.scores import MOST_AGENTS, PriorCostMaps, agents_shown, draw_scores
-from brlbench.report.figures.style import SMALL, label, looks_of
-from brlbench.report.figures.suite import draw_suite
+from brlbench.report.figures.rounds import draw_path, draw_rounds
+from brlbench.report.figures.scores import PriorCostMaps, agents_shown, draw_scores
+from brlbench.report.figures.style import SMALL, Looks, label, looks_of
+from brlbench.report.figures.suite import suite_chart
+from brlbench.report.figures.sweeps import draw_sweep, swept_rows
 from brlbench.report.figures.times import MOST_NAMED, draw_budget_map, draw_front
 from brlbench.report.figures.tuning import draw_tuning, tuned_parameters
 from brlbench.study.cells import EXACT_JUDGE, Cell
 from brlbench.study.costs import searches
 
 MOST_OF_A_KIND = 16
-OPENING, SUITE = "Distance from Bayes-optimal", "The suite"
-_MOST_HEAT_MAPS, _MOST_SCALES = 12, 8  # in one figure
-_WIDTH, _PAD, _DPI = 8, 0.07, 150  # inches, inches, dots an inch
+_MOST_PANELS, _MOST_SCALES, _MOST_SIDE_BY_SIDE, _MOST_WALKERS = 12, 8, 30, 4  # in one figure
+
+
+class Kind(NamedTuple):
+    heading: str
+    caption: str
+    chart_of: Callable[[Any], Chart]
+    subjects: list  # a figure for each
+    leads: bool = False  # whether it shows the result, and so opens the page
+    in_column: bool = False  # whether it is written at a column's width too
 
 
 class Picture(NamedTuple):
@@ -39,212 +46,260 @@ class Picture(NamedTuple):
 
 
 class Gallery(NamedTuple):
-    """The figures of one kind."""
-
-    heading: str
-    caption: str
+    kind: Kind
     pictures: list[Picture]
-    left_out: int
 
 
-def write_figures(frames: Frames, groups: list[Group], folder: Path) -> list[Gallery]:
-    groups = [group for group in groups if len(group.finished)]
-    main, painter = main_groups(groups), _Painter(frames, folder)
+def write_figures(frames: Frames, folder: Path) -> list[Gallery]:
+    galleries, names = [], FileNames()
+    for kind in _kinds(frames):
+        galleries.append(gallery := Gallery(kind, []))
+        for chart in map(kind.chart_of, kind.subjects[:MOST_OF_A_KIND]):
+            name = names.new(*chart.names)
+            chart.save(WIDTHS["page"], png := folder / f"{name}.png", folder / f"{name}.pdf")
+            if kind.in_column:
+                (folder / "column").mkdir(exist_ok=True)
+                chart.save(WIDTHS["column"], folder / "column" / f"{name}.pdf")
+            gallery.pictures.append(Picture(chart.title, png))
+    return galleries
+
+
+def charts_of(frames: Frames) -> Iterator[tuple[str, Chart]]:
+    """With the names of their files."""
+    names = FileNames()
+    return ((names.new(*chart.names), chart) for kind in _kinds(frames) for chart in map(kind.chart_of, kind.subjects))
+
+
+def _kinds(frames: Frames) -> list[Kind]:
+    groups, looks = [group for group in groups_of(frames) if len(group.finished)], looks_of(frames.summary)
+    main, tests, suite = main_groups(groups), by_test(groups), frames.standings
     with_curves = [group for group in sorted(groups, key=lambda group: group not in main) if group.first.scoring.curves]
-    tests = split(groups, lambda group: (group.first.experiment, group.first.test))
     experiments = split(groups, lambda group: group.first.experiment)
     bracketed = [group for group in main if group.gap_kind]
-    galleries = [
-        _gallery(
-            SUITE,
+    sweeps = [
+        (parts, sweep) for sweep in sweeps_in(frames.summary) for parts in experiments if len(swept_rows(parts, sweep))
+    ]
+    is_of_priors = any(sweep.role == "prior" for _, sweep in sweeps)
+    kinds = [
+        Kind(
+            "The suite",
+            "A share is 0 for random play, and 1 for the optimum or, where marked °, the best policy that we know. "
             "This study's agents are orange, and the stored baselines blue. Lines are 95% intervals.",
-            painter.suite,
-            [frames.standings] if frames.standings else [],
+            suite_chart,
+            [suite] if suite else [],
+            leads=True,
+            in_column=True,
         ),
-        _gallery(
-            OPENING,
+        Kind(
+            "Distance from Bayes-optimal",
             "Scores from random play up to the tightest ceiling, with 95% intervals. A gap is that ceiling less the "
             "score.",
-            painter.scales,
-            [bracketed[first : first + _MOST_SCALES] for first in range(0, len(bracketed), _MOST_SCALES)],
+            partial(_scales, looks),
+            _batches(bracketed, _MOST_SCALES),
+            leads=True,
+            in_column=True,
         ),
-        _gallery(
+        Kind(
+            "Sweeps",
+            "Results against each parameter that the study lists several values of. Bars are 95% intervals.",
+            lambda subject: _sweep(looks, *subject),
+            sweeps,
+            leads=is_of_priors,
+            in_column=True,
+        ),
+        Kind(
+            "All problems",
+            "Each problem has a scale of its own. Lines are 95% intervals.",
+            partial(_side_by_side, looks),
+            _batches(by_test(main), _MOST_PANELS) if len(tests) > 1 else [],
+            leads=not (suite or bracketed),
+            in_column=True,
+        ),
+        Kind(
+            "Scores",
+            "Every agent under each prior, with 95% intervals. Any mark // is a break in the axis.",
+            partial(_scores, looks),
+            tests,
+            leads=len(tests) == 1 and not (suite or bracketed or is_of_priors),
+            in_column=len(tests) == 1,
+        ),
+        Kind(
+            "Learning by round",
+            "What each round earns, as an agent learns the MDP. Bands are 95% intervals.",
+            lambda group: _panels("rounds", group, looks, [draw_rounds]),
+            [group for group in with_curves if len(round_ends(group.first)) > 1],
+            in_column=True,
+        ),
+        Kind(
+            "Paths",
+            "The first episode, round by round: the best policy above, and the best agents that the archive can play "
+            "again below. It never runs an agent of the authors' own; brlbench.plots.path draws those.",
+            _paths,
+            [group for group in main if side_of(group.test)],
+        ),
+        Kind(
             "Where agents lose",
             "A decision's loss is how much less its action is worth than the best one, discounted to the start. "
             "Losses against the optimum add up to the gap. Those against a learned value need not, and an agent that "
             "follows that value shows none. Bands and bars are 95% intervals.",
-            painter.losses,
+            partial(_losses, looks),
             [group for group in main if group.first.judge],
         ),
-        _gallery(
+        Kind(
             "Regret",
             "What has been lost so far against an agent that knows the MDP. A curve that flattens has stopped "
             "losing. Bands are 95% intervals.",
-            painter.regret,
+            lambda group: _panels("regret", group, looks, [partial(draw_curves, panel=REGRET_PANEL)]),
             [group for group in with_curves if group.has(REGRET)],
+            in_column=True,
         ),
-        _gallery(
+        Kind(
             "Learning curves",
             "Cumulative reward against step and against the agent's own time; models sampled a step; and, if it was "
-            "tested, the discounted return of the policy when frozen. Bands are 95% intervals.",
-            painter.curves,
+            "tested, the discounted return of the policy with its learning stopped. Bands are 95% intervals.",
+            partial(_curves, looks),
             with_curves,
         ),
-        _gallery(
-            "Scores",
-            "Every agent under each prior, with 95% intervals. Any mark // is a break in the axis.",
-            painter.scores,
-            tests,
-        ),
-        _gallery(
+        Kind(
             "Time",
-            "Online time is here a mean for an episode played alone, so for an agent that plays several at once it "
-            "is longer than in the tables. The Pareto front is the best result within each time. Where some agent "
-            "works offline, a map shows who has the best mean within each pair of budgets, however small the lead; "
-            "where it is white, no agent fits.",
-            painter.time,
+            "The time is a mean for an episode played alone, so for an agent that plays several at once it is longer "
+            "than in the tables. The Pareto front is the best result within each time. Where some agent prepares, by "
+            "training or tuning, a map shows who has the best mean within each pair of budgets, however small the "
+            "lead; where it is white, no agent fits.",
+            partial(_time, looks),
             [group for group in main if len(group.played_here) > 1],
         ),
-        _gallery(
+        Kind(
             "What a wrong prior costs",
-            "A boxed number is the agent's result with the test distribution as its prior or, where the "
-            "study lacks that, with its best prior. The others are changes from it: red for a loss, blue "
-            "for a gain. The figures of scores show their intervals.",
-            painter.priors,
-            [parts for parts in experiments if len(parts) > len({group.first.test for group in parts})],
+            "Each number is a change from the same agent's result with the correct prior or, where the study lacks "
+            "that, with its best. It is paired, has its 95% interval, and is bold if significant. Red is a loss, and "
+            "blue a gain. The colours go by size, so a problem with small scores is pale.",
+            _priors,
+            [parts for parts in experiments if with_several_priors(parts)],
         ),
-        _gallery(
+        Kind(
             "Tuning",
-            "Each candidate's mean on the prior, against each tuned parameter, with 95% intervals. Those dropped "
-            "early had few pulls, and are paler. Where several parameters are tuned, the others vary too.",
-            painter.tuning,
+            "How each candidate did against the chosen one, on MDPs drawn from the prior, with 95% intervals. Those "
+            "dropped early had few trials, and are paler. Where several parameters are tuned, the others vary too.",
+            partial(_tuning, frames),
             [cell for cell in searches(frames.plan.cells) if tuned_parameters(frames, cell)],
         ),
     ]
-    return [gallery for gallery in galleries if gallery.pictures]
+    return [kind for kind in kinds if kind.subjects]
 
 
-def _gallery(heading: str, caption: str, paint: Callable[..., Picture], subjects: list) -> Gallery:
-    with warnings.catch_warnings():
-        # Odd names may look poor in a figure, which is no reason to alarm whoever ran the study.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support|constrained_layout")
-        pictures = list(map(paint, subjects[:MOST_OF_A_KIND]))
-    return Gallery(heading, caption, pictures, len(subjects) - len(pictures))
+def _scales(looks: Looks, groups: list[Group]) -> Chart:
+    panels = [
+        (group.title + _of(optimum.MOST_AGENTS, group), partial(optimum.draw_scale, group=group, looks=looks))
+        for group in groups
+    ]
+    rows = max((list(optimum.best_rows(group)["agent"]) for group in groups), key=len)
+    return Chart(["optimum"], "From random play to Bayes-optimal", panels, rows=rows, across=1)
 
 
-class _Painter:
-    def __init__(self, frames: Frames, folder: Path) -> None:
-        self._frames, self._folder = frames, folder
-        self._looks, self._names = looks_of(frames.summary), FileNames()
-
-    def suite(self, suite: Suite) -> Picture:
-        figure = _figure(1.4 + 0.3 * len(suite.ranked))
-        draw_suite(figure, suite)
-        return self._save(figure, f"The suite, version {suite.version}", [], "suite")
-
-    def scales(self, groups: list[Group]) -> Picture:
-        heights = [0.35 + 0.17 * len(optimum.best_rows(group)) for group in groups]
-        figure, keys = _figure(0.4 + sum(heights) + 0.4 * len(groups)), []
-        axes = figure.subplots(len(groups), squeeze=False, height_ratios=heights).flat
-        for ax, group in zip(axes, groups, strict=True):
-            keys += optimum.draw_scale(ax, group, self._looks)
-            ax.set_title(label(group.title + _of(optimum.MOST_AGENTS, len(group.finished)), 80), size=SMALL + 1)
-        return self._save(figure, "From random play to Bayes-optimal", keys, "optimum")
-
-    def losses(self, group: Group) -> Picture:
-        several_states = self._frames.plan.distributions[group.first.pool.test_digest].states > 1
-        panels = [optimum.draw_loss_by_step, *[optimum.draw_loss_by_state] * several_states]
-        judge = "optimum" if group.first.judge == EXACT_JUDGE else "learned value"
-        remark = f": loss against the {judge}{_of(optimum.MOST_AGENTS, len(group.finished))}"
-        return self._panels("loss", group, panels, 3.1, remark)
-
-    def curves(self, group: Group) -> Picture:
-        measured = set(curves_of(group).dropna(subset="mean")["measure"])
-        panels = [panel for panel in PANELS.values() if panel.measure in measured] or [PANELS["reward"]]
-        rows, draws = 2 if len(panels) == 4 else 1, [partial(draw_curves, panel=panel) for panel in panels]
-        return self._panels("curves", group, draws, 0.6 + 2.5 * rows, rows=rows)
-
-    def regret(self, group: Group) -> Picture:
-        return self._panels("regret", group, [partial(draw_curves, panel=REGRET_PANEL)], 3.8)
-
-    def scores(self, groups: list[Group]) -> Picture:
-        first, agents = groups[0], agents_shown(groups)
-        lines = 1 + max(label(agent, 52).count("\n") for agent in agents)
-        figure = _figure(1.1 + min(30, len(agents) * max(0.04 + 0.14 * lines, 0.09 * len(groups))))
-        measures = list(dict.fromkeys([first.headline, first.measure, *[REGRET] * first.has(REGRET)]))
-        keys = []
-        for ax, measure in zip(figure.subplots(1, len(measures), squeeze=False).flat, measures, strict=True):
-            keys += draw_scores(ax, groups, self._looks, measure)
-            if measure != first.headline:
-                ax.set_yticks([])
-        title = first.test_title + _of(min(MOST_AGENTS, len(first.rows)), len(first.rows))
-        return self._save(figure, title, keys, "scores", first.scope, first.first.test)
-
-    def time(self, group: Group) -> Picture:
-        panels = [partial(draw_front, phase="online")]
-        if group.finished["offline_seconds"].any():  # without, the map would only repeat the front
-            panels += [partial(draw_front, phase="offline"), partial(draw_budget_map)]
-        remark = " (named: the best for some budget)" if len(group.finished) > MOST_NAMED else ""
-        return self._panels("time", group, [partial(draw, measure=group.headline) for draw in panels], 3.5, remark)
-
-    def priors(self, groups: list[Group]) -> Picture:
-        first, agents = groups[0], agents_shown(groups, _MOST_HEAT_MAPS)
-        costs = PriorCostMaps(groups, first.headline)
-        columns = min(len(agents), 4, max(1, 16 // len(costs.tests)))
-        rows = math.ceil(len(agents) / columns)
-        figure = _figure(0.7 + min(30, rows * (0.7 + 0.25 * len(costs.priors))))
-        for place, agent in enumerate(agents):
-            ax = figure.add_subplot(rows, columns, place + 1)
-            costs.draw(ax, agent)
-            if place % columns:
-                ax.set(yticks=[], ylabel="")
-            if place + columns < len(agents):
-                ax.set_xlabel("")
-        scope = first.first.experiment if self._frames.summary["experiment"].nunique() > 1 else ""
-        title = f"{first.headline.label} by prior and test{_of(len(agents), len(first.finished))}"
-        return self._save(figure, f"{scope}: {title}" if scope else title, [], "priors", scope)
-
-    def tuning(self, cell: Cell) -> Picture:
-        names = tuned_parameters(self._frames, cell)
-        columns = min(len(names), 3)
-        rows = math.ceil(len(names) / columns)
-        figure = _figure(0.6 + 2.6 * rows)
-        for place, name in enumerate(names, 1):
-            keys = draw_tuning(figure.add_subplot(rows, columns, place), self._frames, cell, name)
-        scope = scope_of(self._frames, cell)
-        title = f"{cell.agent_and_seed}: {setting_of(self._frames, cell)}"
-        return self._save(figure, title, keys, "tuning", scope, cell.test, cell.prior, cell.agent)
-
-    def _panels(self, kind: str, group: Group, draws: list, height: float, remark: str = "", rows: int = 1) -> Picture:
-        figure = _figure(height)
-        axes = figure.subplots(rows, len(draws) // rows, squeeze=False).flat
-        keys = [key for ax, draw in zip(axes, draws, strict=True) for key in draw(ax, group, self._looks)]
-        return self._save(figure, group.title + remark, keys, kind, *group.names)
-
-    def _save(self, figure: Figure, title: str, keys: list[Line2D], kind: str, *names: str) -> Picture:
-        figure.suptitle(label(title, 80), fontsize=SMALL + 3)
-        if keys:
-            _legend_below(figure, list({key.get_label(): key for key in keys}.values()))
-        # Once, where a figure's own engine would run for each format.
-        ConstrainedLayoutEngine(h_pad=_PAD, w_pad=_PAD).execute(figure)
-        path = self._folder / self._names.new(kind, *names)
-        figure.savefig(path.with_suffix(".png"), dpi=_DPI)
-        figure.savefig(path.with_suffix(".pdf"), metadata={"CreationDate": None})
-        return Picture(title, path.with_suffix(".png"))
+def _sweep(looks: Looks, groups: list[Group], sweep: Sweep) -> Chart:
+    first, settings = groups[0], list(swept_rows(groups, sweep).groupby(["test", "prior"], sort=False))
+    panels = [
+        (
+            f"{test}, prior {prior}" * (len(settings) > 1),
+            partial(draw_sweep, rows=rows, sweep=sweep, looks=looks, measure=first.headline),
+        )
+        for (test, prior), rows in settings[:MOST_OF_A_KIND]
+    ]
+    title = f"{first.headline.label} against the {sweep.role}'s {sweep.parameter}"
+    title += f", on {settings[0][0][0]}" * (len(settings) == 1)
+    title += f" (the first {len(panels)} of {len(settings)} panels)" * (len(panels) < len(settings))
+    return Chart(["sweep", scope := _experiment(first), sweep.column], _within(scope, title), panels, 1.55)
 
 
-def _figure(height: float) -> Figure:
-    return FigureCanvasAgg(Figure((_WIDTH, height), _DPI)).figure
+def _side_by_side(looks: Looks, tests: list[list[Group]]) -> Chart:
+    agents = agents_shown([group for test in tests for group in test], _MOST_SIDE_BY_SIDE)
+    panels = [
+        (test[0].test_title, partial(draw_scores, groups=test, looks=looks, measure=test[0].headline, among=agents))
+        for test in tests
+    ]
+    title = "Agents by problem" + _of(len(agents), *(group for test in tests for group in test))
+    return Chart(["scores"], title, panels, 0.9, agents, 0.07 * max(map(len, tests)))
 
 
-def _legend_below(figure: Figure, keys: list[Line2D]) -> None:
-    """In as many columns as fit, and with the figure made taller to hold it."""
-    widths = [max(map(len, str(key.get_label()).split("\n"))) + 9 for key in keys]
-    fitting = (n for n in range(1, len(keys) + 1) if sum(map(max, np.array_split(widths, n))) <= 16 * _WIDTH)
-    columns = max(fitting, default=1)
-    legend = figure.legend(handles=keys, loc="outside lower center", ncols=columns, fontsize=SMALL, frameon=False)
-    figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / _DPI)
+def _scores(looks: Looks, groups: list[Group]) -> Chart:
+    first, agents = groups[0], agents_shown(groups)
+    measures = dict.fromkeys([first.headline, first.measure, *[REGRET] * first.has(REGRET)])
+    panels = [("", partial(draw_scores, groups=groups, looks=looks, measure=m)) for m in measures]
+    title = first.test_title + _of(len(agents), *groups)
+    return Chart(["scores", first.scope, first.first.test], title, panels, 1.5, agents, 0.08 * len(groups))
 
 
-def _of(shown: int, agents: int) -> str:
+def _paths(group: Group) -> Chart:
+    protocol = group.first.protocol
+    last = -(-protocol.horizon // protocol.round)
+    rounds = sorted({min(number, last) for number in (1, 2, 3, last)})
+
+    def draw(ax: Axes, walks: Walks, number: int) -> list:
+        keys = draw_path(ax, group, walks, 0, number)
+        ax.set_ylabel(label(walks.name, 20) * (number == 1), fontsize=SMALL + 1)
+        return keys
+
+    panels = [
+        ("", partial(draw, walks=walks, number=number))
+        for walks in islice(first_walks(group), _MOST_WALKERS)
+        for number in rounds
+    ]
+    return Chart(["paths", *group.names], group.title, panels, shape=0.75, across=len(rounds))
+
+
+def _losses(looks: Looks, group: Group) -> Chart:
+    draws = [optimum.draw_loss_by_step, *[optimum.draw_loss_by_state] * (group.test.states > 1)]
+    judge = "optimum" if group.first.judge == EXACT_JUDGE else "learned value"
+    return _panels("loss", group, looks, draws, f": loss against the {judge}{_of(optimum.MOST_AGENTS, group)}")
+
+
+def _curves(looks: Looks, group: Group) -> Chart:
+    measured = set(curves_of(group).dropna(subset="mean")["measure"])
+    panels = [panel for panel in PANELS.values() if panel.measure in measured] or [PANELS["reward"]]
+    return _panels("curves", group, looks, [partial(draw_curves, panel=panel) for panel in panels])
+
+
+def _time(looks: Looks, group: Group) -> Chart:
+    draws = [partial(draw_front, phase="online")]
+    if group.finished["offline_seconds"].any():  # without, the map would only repeat the front
+        draws += [partial(draw_front, phase="offline"), partial(draw_budget_map)]
+    remark = " (named: the best for some budget)" if len(group.finished) > MOST_NAMED else ""
+    return _panels("time", group, looks, [partial(draw, measure=group.headline) for draw in draws], remark)
+
+
+def _priors(groups: list[Group]) -> Chart:
+    first, agents = groups[0], agents_shown(groups, _MOST_PANELS)
+    costs, scope = PriorCostMaps(groups, first.headline), _experiment(first)
+    panels = [(agent, partial(costs.draw, agent=agent)) for agent in agents]
+    title = _within(scope, f"Change in {first.headline.label.lower()}, by prior{_of(len(agents), *groups)}")
+    return Chart(["priors", scope], title, panels, max(1.3, 0.55 * len(costs.tests)), costs.priors, 0.28)
+
+
+def _tuning(frames: Frames, cell: Cell) -> Chart:
+    names = tuned_parameters(frames, cell)
+    panels = [("", partial(draw_tuning, frames=frames, cell=cell, name=name)) for name in names]
+    title = f"{cell.agent_and_seed}: {setting_of(frames, cell)}"
+    return Chart(["tuning", scope_of(frames, cell), cell.test, cell.prior, cell.agent], title, panels)
+
+
+def _panels(kind: str, group: Group, looks: Looks, draws: list, remark: str = "") -> Chart:
+    panels = [("", partial(draw, group=group, looks=looks)) for draw in draws]
+    return Chart([kind, *group.names], group.title + remark, panels)
+
+
+def _batches(items: list, size: int) -> list[list]:
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
+def _experiment(group: Group) -> str:
+    return group.first.experiment if group.frames.summary["experiment"].nunique() > 1 else ""
+
+
+def _within(scope: str, title: str) -> str:
+    return f"{scope}: {title}" if scope else title
+
+
+def _of(shown: int, *groups: Group) -> str:
+    agents = len({agent for group in groups for agent in group.finished["agent"]})
     return f" (the best {shown} of {agents} agents)" if shown < agents else ""

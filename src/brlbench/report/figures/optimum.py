@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from brlbench.engine.measures import SCORE
 from brlbench.report.data.brackets import ESTIMATE, EXACT, FLOOR, PROVEN
 from brlbench.report.data.groups import Group
-from brlbench.report.figures.style import FAINT, INK, SMALL, Looks, agent_keys, label, tidy
+from brlbench.report.figures.style import FAINT, INK, SMALL, Looks, agent_keys, name_rows, tidy
 from brlbench.report.text import estimate
 
 MOST_AGENTS = 8
@@ -44,9 +44,9 @@ def draw_scale(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
     dashes, meaning = _LINES[ceiling.kind]
     keys.append(ax.axvline(ceiling.value, color=INK, ls=dashes, lw=1, label=meaning))
     ax.errorbar(ceiling.value, -0.7, xerr=ceiling.half_width, color=INK, lw=1, capsize=2 * bool(ceiling.half_width))
-    ax.set_yticks(y, [label(agent, 40) for agent in rows["agent"]])
+    name_rows(ax, list(rows["agent"]))
     ax.set_ylim(len(rows) - 0.4, -1)
-    tidy(ax)
+    tidy(ax, SCORE.label)
     gaps = ax.secondary_yaxis("right")
     gaps.set_yticks(
         y, [f"{_GAPS[ceiling.kind]} {gap}" for gap in map(estimate, rows["gap"], rows["gap_half_width"], mean)]

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,7 +17,9 @@ from brlbench.stats.intervals import Estimate
 
 Direction = Literal["x", "y"]
 INK, FAINT = "#444444", "#c8c8c8"
-SMALL = 8  # points
+SMALL = 7  # points
+NAME_ROOM = 7  # characters on a line of a row's name, for each inch of its figure's width
+_MOST_TICKS = 8
 MARKERS = "osD^vPX<>*h"
 # Okabe and Ito's colour-blind-safe set, with Tol's wine for the yellow that is faint on white.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222", "#882255"]
@@ -82,7 +84,7 @@ def label(name: str, width: int = 44) -> str:
 def agent_keys(agents: Iterable[str], looks: Looks, lines: bool = False) -> list[Line2D]:
     """Handles for a legend."""
     return [
-        Line2D([], [], color=look.colour, marker=look.marker, ls=look.dashes if lines else "", label=label(agent, 52))
+        Line2D([], [], color=look.colour, marker=look.marker, ls=look.dashes if lines else "", label=label(agent))
         for agent in agents
         for look in [looks[agent]]
     ]
@@ -93,6 +95,27 @@ def tidy(ax: Axes, x: str = "", y: str = "") -> None:
     ax.set_ylabel(y, fontsize=SMALL + 1)
     ax.tick_params(labelsize=SMALL, color=INK)
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def name_rows(ax: Axes, names: Sequence[str]) -> None:
+    """From the top down."""
+    room = int(NAME_ROOM * ax.figure.bbox.width / ax.figure.dpi)
+    ax.set_yticks(range(len(names)), [label(name, room) for name in names])
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+
+
+def parameter_axis(ax: Axes, values: Sequence[float]) -> None:
+    """Logarithmic where the small values of a list like 0, 1, 10, 100 would crowd."""
+    ticks = sorted(set(values))
+    positive = [tick for tick in ticks if tick > 0]
+    if positive and ticks[0] >= 0 and 10 * positive[0] <= positive[-1] and np.median(ticks) < positive[-1] / 2.5:
+        ax.set_xscale("log") if ticks[0] else ax.set_xscale("symlog", linthresh=positive[0], linscale=0.5)
+        ax.xaxis.set_major_formatter("{x:g}")
+    if len(ticks) <= _MOST_TICKS:
+        ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    ax.minorticks_off()
+    ax.autoscale(axis="x")
 
 
 def time_axis(ax: Axes, direction: Direction, low: float, high: float, none_at: float | None = None) -> None:
@@ -122,7 +145,7 @@ def mark_known_mdp(ax: Axes, direction: Direction, score: Estimate) -> Line2D:
         shown = [-1e3, 1, 1.12, 1.12 + band, 1e3 + 1.12 + band]
         squeeze = (lambda x: np.interp(x, true, shown), lambda x: np.interp(x, shown, true))
         getattr(ax, f"set_{direction}scale")("function", functions=squeeze)
-        ticks = [tick for tick in MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low, high) if low <= tick <= high]
+        ticks = [tick for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high) if low <= tick <= high]
         names = [*(f"{tick:g}" for tick in ticks), estimate(*score).partition(" ")[0]]
         getattr(ax, f"{direction}axis").set_ticks([*ticks, optimum], names)
         _mark_break(ax, direction, (high + bottom) / 2)

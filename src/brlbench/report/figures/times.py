@@ -15,7 +15,7 @@ from brlbench.report.figures.style import INK, Direction, Looks, agent_keys, mar
 from brlbench.stats.pareto import undominated
 
 Phase = Literal["online", "offline"]
-PHASES: dict[Phase, str] = {"online": "Online time an episode", "offline": "Offline time"}
+PHASES: dict[Phase, str] = {"online": "Time for an episode", "offline": "Time to prepare"}
 MOST_NAMED = 16
 _MARGIN = 2.5  # a factor, on logarithmic axes
 
@@ -30,7 +30,7 @@ def draw_front(ax: Axes, group: Group, looks: Looks, measure: Measure, phase: Ph
     ax.vlines(clock.times, mean - width, mean + width, colors=list(colours), lw=1, alpha=np.where(unnamed, 0.2, 1))
     ax.scatter(clock.times[unnamed], mean[unnamed], s=8, c=colours[unnamed], alpha=0.4, lw=0)
     for agent, x, y in zip(rows["agent"][~unnamed], clock.times[~unnamed], mean[~unnamed], strict=True):
-        ax.plot(x, y, marker=looks[agent].marker, color=looks[agent].colour, ms=5.5, zorder=3)
+        ax.plot(x, y, marker=looks[agent].marker, color=looks[agent].colour, ms=4.5, zorder=3)
     front = undominated(clock.times[:, None], measure.sign * mean)[::-1]
     steps = [*clock.times[front], clock.high], [*mean[front], mean[front[-1]]]
     keys = ax.plot(*steps, drawstyle="steps-post", color="#999999", lw=1.2, zorder=1, label="Pareto front")
@@ -50,9 +50,9 @@ def draw_budget_map(ax: Axes, group: Group, looks: Looks, measure: Measure) -> l
         bottom = offline.low if y == offline.none_at else y
         size = online.high - x, offline.high - bottom
         ax.add_artist(Rectangle((x, bottom), *size, fc=look.colour, ec="white", lw=0.8, gid=agents[row]))
-        ax.plot(x, y, marker=look.marker, color=look.colour, mec="white", mew=0.7, ms=8, zorder=3)
+        ax.plot(x, y, marker=look.marker, color=look.colour, mec="white", mew=0.7, ms=6.5, zorder=3)
     budgets = online.draw(ax, "x") + offline.draw(ax, "y")
-    tidy(ax, "Online budget an episode", "Offline budget")
+    tidy(ax, "Budget for an episode", "Budget to prepare")
     return agent_keys([agents[row] for row in winners[:MOST_NAMED]], looks) + budgets[:1]
 
 

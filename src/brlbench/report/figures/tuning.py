@@ -8,12 +8,10 @@ from matplotlib.lines import Line2D
 from brlbench.contract.agent import is_tuned
 from brlbench.engine.measures import MEASURES
 from brlbench.report.data.frames import Frames
-from brlbench.report.figures.style import INK, label, tidy
+from brlbench.report.figures.style import INK, label, parameter_axis, tidy
 from brlbench.study.cells import Cell
-from brlbench.tuning.doubts import ranges_in
 
-_PICK = "#d55e00"
-_MOST_TICKS = 8
+_CHOSEN = "#d55e00"
 
 
 def tuned_parameters(frames: Frames, cell: Cell) -> list[str]:
@@ -30,19 +28,17 @@ def draw_tuning(ax: Axes, frames: Frames, cell: Cell, name: str) -> list[Line2D]
     tally, values = search.tally, [candidate[name] for candidate in search.candidates]
     if not (numeric := all(type(value) in (int, float) for value in values)):
         values = [label(str(value), 14) for value in values]
-    means, widths = measure.sign * tally.means, np.nan_to_num([tally.half_width(i) for i in range(len(values))])
-    shades = to_rgba_array([INK] * len(values), alpha=0.15 + 0.85 * np.sqrt(tally.pulls / tally.pulls.max()))
-    pick = tally.ranking()[0]
-    ax.scatter(values, means, s=12, c=shades)
-    ax.vlines(values, means - widths, means + widths, colors=shades.tolist(), lw=1)
-    [key] = ax.plot([values[pick]], [means[pick]], "o", color=_PICK, ms=6, label="the pick")
-    found = ranges_in(cell.spec.parameters).get(name)
-    if found and found.log:
-        ax.set_xscale("log")
-        ax.xaxis.set_major_formatter("{x:g}")
-    elif numeric and not found and 0 < 10 * min(values) <= max(values) and len(set(values)) <= _MOST_TICKS:
-        ax.set_xscale("log")  # or the small values of a list like 1, 3, 10, 30 would crowd
-        ax.set_xticks(ticks := sorted(set(values)), [f"{tick:g}" for tick in ticks])
-        ax.minorticks_off()
-    tidy(ax, label(name), f"{measure.label} on the prior")
-    return [key]
+    pick = int(tally.ranking()[0])
+    leads = [(0, 0) if other == pick else tally.lead(other, pick) for other in range(len(values))]
+    gaps, widths = measure.sign * np.nan_to_num(leads).T
+    shades = to_rgba_array([INK] * len(values), alpha=0.25 + 0.75 * np.sqrt(tally.pulls / tally.pulls.max()))
+    ax.scatter(values, gaps, s=10, c=shades)
+    ax.vlines(values, gaps - widths, gaps + widths, colors=shades.tolist(), lw=1)
+    ax.axhline(0, color=_CHOSEN, lw=0.6, zorder=0)
+    keys = ax.plot([values[pick]], [0], "o", color=_CHOSEN, ms=5, label="chosen")
+    pairing = "on the MDPs that both met" if tally.kept else "not paired: the search kept only its sums"
+    keys.append(Line2D([], [], color=INK, marker="o", ms=3, ls="", label=f"others, {pairing}"))
+    if numeric:
+        parameter_axis(ax, values)
+    tidy(ax, label(name), f"{measure.label} less the chosen one's")
+    return keys

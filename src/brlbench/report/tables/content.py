@@ -9,23 +9,27 @@ import numpy as np
 import pandas as pd
 
 from brlbench.engine.measures import MEASURES, PLAIN_SCORE, REGRET, SCORE, TOTAL_REWARD, Measure
+from brlbench.protocol import Protocol
 from brlbench.report.caveats import about_logs, doubts_about
 from brlbench.report.data.brackets import ESTIMATE, EXACT, PROVEN
 from brlbench.report.data.frames import Frames
 from brlbench.report.data.groups import Group
+from brlbench.report.data.priors import changes, reference_of
 from brlbench.report.data.published import published_scores
 from brlbench.report.data.summary import seconds_alone
-from brlbench.report.text import MISSING, duration, estimate
+from brlbench.report.text import MISSING, duration, estimate, signed
 from brlbench.study.cells import Cell
 from brlbench.tuning.doubts import RUNNERS_UP, describe
 
-MARKS, AGENT, EPISODES, CHOSEN, CANDIDATE = "", "Agent", "Episodes", "Search chose", "Candidate"
-TEST, METHOD = "Test", "Method"
-TIMES = OFFLINE, ONLINE, DECISION = "Offline", "Online", "Decision"
-TEXT_COLUMNS = {MARKS, AGENT, CHOSEN, CANDIDATE, TEST, METHOD, "Agrees"}  # the others hold numbers
+MARKS, AGENT, EPISODES, CHOSEN, CANDIDATE = "", "Agent", "Episodes", "Tuned to", "Candidate"
+TEST, PRIOR, METHOD = "Problem", "Prior", "Method"
+TIMES = OFFLINE, ONLINE, DECISION = "Preparation", "Time/episode", "Time/decision"
+TEXT_COLUMNS = {MARKS, AGENT, CHOSEN, CANDIDATE, TEST, PRIOR, METHOD, "Agrees"}  # the others hold numbers
+_NEGLIGIBLE_WEIGHT = 1e-3
+_BLANK = {"", MISSING}
 _WIDEST_GRID, _HEADING_WIDTH = 125, 16  # characters
+BEST = "the best {}, and any that is not significantly worse (paired t-tests, Holm-corrected, 5%)."
 MEANINGS = {
-    "*": "Not significantly worse in {measure} than the best (paired t-tests, Holm-corrected, 5%).",
     "†": "Over a time budget, so left out of the ranking.",
     "‡": "Incomplete: not all of its episodes have run.",
     "§": "Plain Python, so its times are not comparable with those of compiled agents.",
@@ -36,23 +40,29 @@ _GAP_NOTES = {
     PROVEN: "Gap at most: a proven ceiling on the Bayes-optimal score, less the agent's score.",
     ESTIMATE: "Estimated gap: an estimated ceiling on the Bayes-optimal score, which is not a bound, less the agent's.",
 }
-_ONLINE_NOTE = "Offline is the time of a search or training; online, the mean time for an episode."
-_DECISION_NOTE = "Decision: the mean time for one, in an episode played alone; the budget is judged on it."
-_ORDER_NOTE = "Rows are in the order of total reward, but * refers to the score."
+_OFFLINE_NOTE = f"{OFFLINE}: the core time of any training, tuning or solving before the first episode."
+_DECISION_NOTE = f"{DECISION}: the mean in an episode played alone; the budget is judged on it."
+_ORDER_NOTE = "Rows are in the order of total reward."
+_REGRET_NOTE = (
+    "Regret is summed decision by decision, so it is not exactly the best possible score less the score: "
+    "the two estimate the same thing, with different sampling errors."
+)
 _AGREES_NOTE = (
     "Scores agree if they differ by at most twice the root sum of squares of their half-widths, "
     "and our interval is no wider than theirs (or than 0.5% of the score)."
 )
 _SEEDS_NOTE = (
     "Seeds: how often the training or search was repeated. Intervals and tests include the spread between seeds; "
-    "offline time is that of one."
+    "the preparation is that of one."
 )
 _ONE_SEED_NOTE = "The interval of an agent that was trained once leaves out the luck of training; `repeats` adds it."
-_PULLS_NOTE = (
-    "A pull is an episode on an MDP drawn from the prior. Intervals are 95% ones that take no account of the "
+_TRIALS_NOTE = (
+    "A trial is an episode on an MDP drawn from the prior. Intervals are 95% ones that take no account of the "
     "selection, which flatters a winner."
 )
-_RACE_NOTE = "In a race, means are adjusted by control variates, and each gap is on the MDPs that both candidates met."
+_SHORTFALL_NOTE = (
+    "Candidates that were dropped early met fewer MDPs, so compare them by the shortfall, not by the mean."
+)
 _NOT_RUN_NOTE = "An agent with only a published figure was not run here."
 _UNSURE_NOTE = "Unsure: our interval is too wide to tell; run more episodes."
 
@@ -62,9 +72,32 @@ class Table:
     title: str
     about: str
     columns: dict[str, list[str]]
-    bold: list[bool]  # for each row
     notes: list[str] = field(default_factory=list)
     bold_cells: frozenset[tuple[int, int]] = frozenset()  # by row and column
+    bold_means: str = ""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    @property
+    def legend(self) -> list[str]:
+        """The notes, where cells can be bold."""
+        return [f"Bold: {self.bold_means}"] * bool(self.bold_means and self.bold_cells) + self.notes
+
+    def starred(self) -> "Table":
+        """For plain text, in which a star stands for bold."""
+        if not (self.bold_means and self.bold_cells):
+            return self
+        columns = {
+            name: [f"* {cell}" if (row, place) in self.bold_cells else cell for row, cell in enumerate(cells)]
+            for place, (name, cells) in enumerate(self.columns.items())
+        }
+        return replace(self, columns=columns, notes=[f"* marks {self.bold_means}", *self.notes], bold_means="")
+
+    @property
+    def widths(self) -> list[int]:
+        """Of its columns, in characters."""
+        return [max(map(len, [*heading_lines(name), *cells])) + 2 for name, cells in self.columns.items()]
 
     @property
     def rows(self) -> list[tuple[str, ...]]:
@@ -72,14 +105,13 @@ class Table:
 
     def parts(self) -> list["Table"]:
         """A wide grid of named rows of numbers is cut into several. Any other table is its one part."""
-        _, *others = self.columns
-        widths = [max(map(len, [*heading_lines(name), *self.columns[name]])) + 2 for name in others]
+        (_, *others), (_, *widths) = self.columns, self.widths
         if TEXT_COLUMNS & set(others) or sum(widths) <= _WIDEST_GRID:
             return [self]
         runs = np.array_split(range(1, len(self.columns)), min(len(others), math.ceil(sum(widths) / _WIDEST_GRID)))
-        return [self._only([0, *map(int, run)]) for run in runs]
+        return [self.only([0, *map(int, run)]) for run in runs]
 
-    def _only(self, places: list[int]) -> "Table":
+    def only(self, places: list[int]) -> "Table":
         columns = list(self.columns.items())
         bold = frozenset((row, places.index(place)) for row, place in self.bold_cells if place in places)
         return replace(self, columns=dict(columns[place] for place in places), bold_cells=bold)
@@ -103,12 +135,12 @@ def score_table(group: Group) -> Table:
     }
     notes = [f"{mark} {meaning}" for mark, meaning in MEANINGS.items() if marks[mark].any()]
     notes += [f"{measure.label}: {measure.about}." for measure in measures]
-    notes += [_ONLINE_NOTE] if group.headline == group.measure else [_ORDER_NOTE, _ONLINE_NOTE]
+    notes += [_REGRET_NOTE] * (REGRET in measures) + [_ORDER_NOTE] * (group.headline != group.measure)
+    notes += [_OFFLINE_NOTE] * bool(rows["offline_seconds"].any())
     if group.first.scoring.budgets["online_per_decision"]:
         columns[DECISION] = _durations(seconds_alone(rows) / group.first.protocol.horizon)
         notes.append(_DECISION_NOTE)
-    words = {"measure": group.measure.label.lower(), "discounted": "discounted " * (group.first.protocol.discount < 1)}
-    notes = [note.format(**words) for note in notes]
+    notes = [note.format(discounted="discounted " * (group.first.protocol.discount < 1)) for note in notes]
     columns |= {
         measure.label: list(map(estimate, rows[measure.mean], rows[measure.half_width])) for measure in measures
     }
@@ -128,9 +160,29 @@ def score_table(group: Group) -> Table:
         columns[AGENT] += list(theirs["agent"][theirs["cell"] == ""])
     if any(chosen := [describe(json.loads(text)) for text in rows["chosen"]]):
         columns[CHOSEN] = chosen
-    others = len(columns[AGENT]) - len(rows)
     columns = {name: cells + [""] * (len(columns[AGENT]) - len(cells)) for name, cells in columns.items()}
-    return Table(group.title, _about(group), columns, [*marks["*"], *[False] * others], notes)
+    columns = {name: cells for name, cells in columns.items() if name not in (MARKS, OFFLINE) or set(cells) - _BLANK}
+    place = list(columns).index(group.measure.label)
+    best = frozenset((int(row), place) for row in np.flatnonzero(rows["among_best"]))
+    return Table(group.title, _about(group), columns, notes, best, BEST.format(group.measure.label.lower()))
+
+
+def priors_table(test: list[Group]) -> Table:
+    """Each agent under each prior of one test, with the paired test of its change."""
+    measure = test[0].measure
+    rows = pd.concat(theirs for _, theirs in changes(test, measure).groupby("agent", sort=False))
+    change = map(signed, rows["change"], rows["change_half_width"], rows[measure.mean])
+    columns = {
+        AGENT: list(rows["agent"].mask(rows["agent"].duplicated(), "")),
+        PRIOR: list(rows["prior"]),
+        measure.label: list(map(estimate, rows[measure.mean], rows[measure.half_width])),
+        "Change": list(change),
+        "p": [MISSING if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}" for p in rows["p_holm"]],
+    }
+    about = f"Each change is from {reference_of(test)}, on the same MDPs. Intervals are 95% ones."
+    significant = frozenset((int(row), list(columns).index("Change")) for row in np.flatnonzero(rows["effect"]))
+    meaning = "a significant change (paired t-tests, Holm-corrected over each agent's pairs of priors, 5%)."
+    return Table(f"{test[0].test_title}: what the prior changes", about, columns, [], significant, meaning)
 
 
 def _measures_shown(group: Group, published: pd.DataFrame) -> list[Measure]:
@@ -179,14 +231,12 @@ def seeds_table(group: Group, seeds: pd.DataFrame) -> Table:
     if any(chosen := [describe(json.loads(text)) for text in seeds["chosen"]]):
         columns[CHOSEN] = chosen
     about = "Every seed played the same MDPs. These intervals are for one seed each; the best of them is flattered."
-    return Table(f"{group.title}: each seed", about, columns, [False] * len(seeds))
+    return Table(f"{group.title}: each seed", about, columns)
 
 
 def search_table(frames: Frames, cells: list[Cell], title: str) -> Table:
     """The winner and runners-up of each cell's offline search."""
-    rows, notes = [], [_PULLS_NOTE]
-    if any(cell.offline.tuning and cell.offline.tuning["search"] == "race" for cell in cells):
-        notes.append(_RACE_NOTE)
+    rows, notes = [], [_TRIALS_NOTE, _SHORTFALL_NOTE]
     for cell in cells:
         candidates = frames.candidates(cell.id)
         notes += [f"The search for {cell.agent_and_seed} {doubt}." for doubt in doubts_about(frames, cell)]
@@ -197,17 +247,18 @@ def search_table(frames: Frames, cells: list[Cell], title: str) -> Table:
             name, place = cell.agent_and_seed if rank == 1 else "", f"{rank} of {len(candidates):,}"
             rows.append((name, place, describe(candidate), mean, behind, f"{pulls:,}"))
     measured = "return" if cells[0].scoring.measure == "score" else MEASURES[cells[0].scoring.measure].label.lower()
-    names = [AGENT, "Rank", CANDIDATE, f"Mean {measured}", "Behind the pick", "Pulls"]
-    about = "The winner of each search and its runners-up. Those dropped early rank lower, whatever their mean."
+    names = [AGENT, "Rank", CANDIDATE, f"Mean {measured}", "Shortfall", "Trials"]
+    about = (
+        "The values that each search chose, and its runners-up. A shortfall is how much worse one did than the chosen."
+    )
     columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
-    return Table(title, about, columns, list(map(bool, columns[AGENT])), notes)
+    return Table(title, about, columns, notes)
 
 
 def _marks(rows: pd.DataFrame) -> pd.DataFrame:
     cpus = rows["cpu"][rows["cpu"] != ""]
     usual_cpu = cpus.str.split("; ").explode().mode()[:1]
     applies = [
-        rows["among_best"],
         ~rows["within_budget"],
         ~rows["complete"],
         ~rows["compiled"],
@@ -220,17 +271,23 @@ def _durations(seconds: pd.Series) -> list[str]:
     return [MISSING if pd.isna(each) else duration(each) for each in seconds]
 
 
+def length_of(protocol: Protocol) -> str:
+    """As in "60 steps in rounds of 15, undiscounted"."""
+    steps = f"{protocol.horizon:,} steps" + f" in rounds of {protocol.reset_every:,}" * bool(protocol.reset_every)
+    if protocol.discount == 1:
+        return f"{steps}, undiscounted"
+    if protocol.discount**protocol.horizon < _NEGLIGIBLE_WEIGHT:
+        return f"{steps}, by when the discount of {protocol.discount:g} leaves next to nothing to earn"
+    return f"{steps}, with a discount of {protocol.discount:g}"
+
+
 def _about(group: Group) -> str:
     cell = group.first
     counts = dict.fromkeys(f"{count:,}" for count in group.rows["episodes"].agg(["min", "max"]))
-    sentences = [
-        f"Episodes: {' to '.join(counts)}, of {cell.protocol.horizon:,} steps. Discount: {cell.protocol.discount:g}."
-    ]
-    if cell.protocol.reset_every:
-        sentences.append(f"Reset every {cell.protocol.reset_every:,} steps.")
+    sentences = [f"Episodes: {' to '.join(counts)}, each of {length_of(cell.protocol)}."]
     if len(group.finished):
         sentences.append(f"Best possible score with the MDP known: {estimate(*group.known_mdp_score)}.")
-    uses = {"offline": "offline", "online_per_decision": "a decision"}
+    uses = {"offline": "of preparation", "online_per_decision": "a decision"}
     if budgets := [f"{duration(limit)} {uses[name]}" for name, limit in cell.scoring.budgets.items() if limit]:
         sentences.append(f"Budget: {', '.join(budgets)}.")
     return " ".join(sentences)

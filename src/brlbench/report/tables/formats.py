@@ -27,6 +27,7 @@ def markdown(table: Table) -> str:
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
+    table = table.starred()
     lines = [
         line(map(_escape, table.columns)),
         line(":--" if name in TEXT_COLUMNS else "--:" for name in table.columns),

@@ -3,15 +3,19 @@
 import re
 import textwrap
 import unicodedata
+from dataclasses import replace
 
 from pylatexenc import latexencode
 
+from brlbench.errors import Error
 from brlbench.report.tables.content import TEXT_COLUMNS, Table, heading_lines
 from brlbench.report.text import one_line, with_code
 
 _LINES_ON_A_PAGE = 36
 _LONGEST_LINE = 70  # characters; a wider cell would shrink its whole table
 _MOST_LINES = 4  # of a cell
+_COLUMN = 66  # characters that fit one of a paper's two columns, with little shrinking
+_LABEL = re.compile(r"[A-Za-z0-9:._/ -]+")
 # pylatexenc spells many more, but with packages or font encodings that a paper may lack.
 _NEEDS_NO_PACKAGE = re.compile("(?![«»ÐðÞþĐđŊŋŉĄąĘęĮįŲų])[ -ſΑ-ω–—‘’“”…−≤≥≠≈∞√→]")
 _KNOWN = latexencode.get_builtin_uni2latex_dict()
@@ -23,11 +27,19 @@ _SPELLINGS |= str.maketrans({"*": r"\ensuremath{\ast}", "|": r"\ensuremath{|}"})
 _SPELLINGS |= str.maketrans({"µ": r"\ensuremath{\mu}", "†": r"\ensuremath{\dagger}", "‡": r"\ensuremath{\ddagger}"})
 
 
-def latex(table: Table) -> str:
-    """A float to \\input, or several for a long or a wide table."""
+def latex(table: Table, caption: str | None = None, label: str | None = None) -> str:
+    """A float to \\input, or several for a long or a wide table. One that is too wide for a column spans the page."""
+    if label is not None and not (isinstance(label, str) and _LABEL.fullmatch(label)):
+        raise Error(f"a label takes letters, digits and any of : . _ / -, not {label!r:.60}")
+    if caption is None:
+        heading = f"{escape(table.title)}. {_prose(table.about)}"
+    else:
+        heading, table = escape(str(caption)), replace(table, notes=[table.about, *table.notes])
     rows = _LINES_ON_A_PAGE // max(len(_lines(cell)) for cells in table.columns.values() for cell in cells)
-    pages = [(part, slice(start, start + rows)) for part in table.parts() for start in range(0, len(table.bold), rows)]
-    floats = (_float(part, shown, continued=number > 0) for number, (part, shown) in enumerate(pages))
+    pages = [(part, slice(start, start + rows)) for part in table.parts() for start in range(0, len(table), rows)]
+    captions = [rf"\caption{{{heading}}}" + rf"\label{{{label}}}" * bool(label)]
+    captions += [rf"\caption{{{heading} (continued)}}"] * (len(pages) - 1)
+    floats = (_float(*page, text) for page, text in zip(pages, captions, strict=True))
     return "% Needs \\usepackage{booktabs,graphicx}\n" + "".join(floats)
 
 
@@ -39,11 +51,12 @@ def document(names: list[str]) -> str:
     return "\n".join([*preamble, r"\begin{document}", *inputs, r"\end{document}", ""])
 
 
-def _float(table: Table, shown: slice, continued: bool) -> str:
+def _float(table: Table, shown: slice, caption: str) -> str:
+    kind = "table*" if sum(table.widths) > _COLUMN else "table"
     lines = [
-        r"\begin{table}[htbp]",
-        r"\centering\small",
-        rf"\caption{{{escape(table.title)}{' (continued)' * continued}. {_prose(table.about)}}}",
+        rf"\begin{{{kind}}}[htbp]",
+        r"\centering\small\setlength{\tabcolsep}{4pt}",
+        caption,
         r"\medskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{''.join(map(_side, table.columns))}}}",
@@ -54,8 +67,8 @@ def _float(table: Table, shown: slice, continued: bool) -> str:
         r"\bottomrule",
         r"\end{tabular}}",
         r"\par\smallskip",
-        rf"\parbox{{\linewidth}}{{\footnotesize {' '.join(map(_prose, table.notes))}}}",
-        r"\end{table}",
+        rf"\parbox{{\linewidth}}{{\footnotesize {' '.join(map(_prose, table.legend))}}}",
+        rf"\end{{{kind}}}",
     ]
     return "\n".join(lines) + "\n"
 
@@ -63,7 +76,7 @@ def _float(table: Table, shown: slice, continued: bool) -> str:
 def _row(table: Table, row: int, cells: tuple[str, ...]) -> str:
     texts = []
     for column, cell in enumerate(cells):
-        text, is_bold = _stacked(_lines(cell), "t", "l"), table.bold[row] or (row, column) in table.bold_cells
+        text, is_bold = _stacked(_lines(cell), "t", "l"), (row, column) in table.bold_cells
         texts.append(rf"\textbf{{{text}}}" if is_bold and text else text)
     return " & ".join(texts) + r" \\"
 

@@ -27,18 +27,18 @@ def ranking_table(suite: Suite) -> Table:
     ranked = suite.ranked
     columns = {AGENT: [suite.name_of(each) for each in ranked], MEAN: [_mean(each.shares[ALL]) for each in ranked]}
     columns |= {suite.heading(test): [_brief(each.shares[test]) for each in ranked] for test in suite.references}
-    bold = [not each.is_baseline for each in ranked]
-    return Table("The suite, beside our baselines", _SCALE, columns, bold, [_FLOOR_NOTE, _NO_MEAN_NOTE])
+    own = frozenset((row, 0) for row, each in enumerate(ranked) if not each.is_baseline)
+    return Table("The suite, beside our baselines", _SCALE, columns, [_FLOOR_NOTE, _NO_MEAN_NOTE], own)
 
 
 def terminal_tables(suite: Suite) -> list[Table]:
     """Narrow ones: each agent's problems, and then the means."""
     ranking = ranking_table(suite)
-    rows = [row for row, mean in enumerate(ranking.columns[MEAN]) if mean != MISSING]
-    means = {name: [ranking.columns[name][row] for row in rows] for name in (AGENT, MEAN)}
+    count = sum(mean != MISSING for mean in ranking.columns[MEAN])  # those without one come last
+    means = {name: ranking.columns[name][:count] for name in (AGENT, MEAN)}
     return [
         *(_scores_table(suite, own) for own in suite.own),
-        replace(ranking, columns=means, bold=[ranking.bold[row] for row in rows], notes=[]),
+        replace(ranking, columns=means, notes=[]),
     ]
 
 
@@ -52,7 +52,7 @@ def _scores_table(suite: Suite, standing: Standing) -> Table:
         "Share": [_brief(standing.shares[test]) for test in ends],
     }
     about = "Its mean score on each problem, between the two ends of the scale, with 95% intervals."
-    return Table(f"{standing.agent} on the suite", about, columns, [False] * len(ends), [_FLOOR_NOTE])
+    return Table(f"{standing.agent} on the suite", about, columns, [_FLOOR_NOTE])
 
 
 def _mean(share: Estimate) -> str:

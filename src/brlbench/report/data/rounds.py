@@ -1,0 +1,140 @@
+"""Episodes of several rounds: what each round earns, and how rooms are walked."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from math import isclose, isqrt
+from typing import NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+
+from brlbench.arrays import Array
+from brlbench.engine.outcomes import evenly_spaced, setup_seconds
+from brlbench.engine.stakes import stake_in
+from brlbench.engine.survey import pool_mdps
+from brlbench.errors import Error
+from brlbench.hidden.walks import best_walks, objection_to_walks
+from brlbench.problems.hidden import MOVES
+from brlbench.problems.mixture import Drawn, Mixture
+from brlbench.problems.problem import Problem
+from brlbench.protocol import Protocol
+from brlbench.report.data.brackets import NO_BRACKET
+from brlbench.report.data.groups import Group
+from brlbench.report.data.replay import replay_of
+from brlbench.report.data.seeds import Seeds
+from brlbench.report.data.summary import NAMES, names_of, stack
+from brlbench.report.text import estimate
+from brlbench.stats.intervals import Sample, over_seeds
+from brlbench.storage.archive import Archive
+from brlbench.study.cells import Cell
+
+# A report must be quick. Within these limits a search takes about a second.
+_BEAM, _MOST_HYPOTHESES, _MOST_SECONDS = 100, 400, 2
+
+
+class Walks(NamedTuple):
+    """A policy's steps. Each array is [MDP, step]."""
+
+    name: str
+    successors: Array
+    rewards: Array
+
+
+def round_ends(cell: Cell) -> Array:
+    """The steps at which a round ends and its `curves` have a point."""
+    if not (cell.scoring.curves and cell.protocol.reset_every):
+        return np.empty(0, int)
+    points = evenly_spaced(cell.scoring.curves["points"], cell.protocol.horizon)
+    return points[points % cell.protocol.reset_every == 0]
+
+
+def by_round(archive: Archive, cells: list[Cell]) -> pd.DataFrame:
+    """The reward of each round. Where rounds outnumber points, it is the mean of those since the row before."""
+    rows = []
+    for seeds in Seeds.among(archive, (cell for cell in cells if len(round_ends(cell)))):
+        cell, ends = seeds.cells[0], round_ends(seeds.cells[0])
+        if not len(seeds.episodes):
+            continue
+        assert cell.scoring.curves
+        places = np.searchsorted(evenly_spaced(cell.scoring.curves["points"], cell.protocol.horizon), ends)
+        earned = np.diff([each["curve_reward"][:, places] for each in seeds.outcomes], prepend=0).astype(float)
+        stake, numbers = stake_in(seeds.stakes, "curve_reward", places[0]), ends // cell.protocol.reset_every
+        sums = [
+            over_seeds([Sample(each, stake=stake) for each in column]).estimate()
+            for column in np.moveaxis(earned, 2, 0)
+        ]
+        mean, half_width = np.transpose(sums) / np.diff(numbers, prepend=0)
+        rows.append(pd.DataFrame(names_of(cell) | {"round": numbers, "mean": mean, "half_width": half_width}))
+    return stack(rows, ["cell", *NAMES, "round", "mean", "half_width"])
+
+
+def side_of(problem: Problem) -> int:
+    """Of a square room, whose states are its squares, perhaps several times over. 0 for any other problem."""
+    if not isinstance(problem, Mixture) or problem.actions != len(MOVES):
+        return 0
+    for layers in (1, 3):
+        if (side := isqrt(problem.states // layers)) > 1 and layers * side**2 == problem.states:
+            reached = (np.argwhere(np.ones((side, side)))[:, None] + MOVES).clip(0, side - 1) @ [side, 1]
+            states, actions, successors = np.nonzero(problem.counts)
+            return side * (
+                isinstance(problem.start, int)
+                and np.array_equal(successors % side**2, reached[states % side**2, actions])
+            )
+    return 0
+
+
+def best_policy(group: Group) -> Walks | None:
+    """In each MDP of a small mixture without chance. It is called optimal only if it meets a stored ceiling."""
+    test, protocol = group.test, group.first.protocol
+    if objection_to_walks(test, protocol) or len((mixture := cast(Mixture, test)).weights) > _MOST_HYPOTHESES:
+        return None
+    walks, score = _searched(mixture, protocol)
+    ceiling = group.frames.brackets.get(group.key[:2], NO_BRACKET).ceiling
+    suite = group.frames.standings
+    stored = suite.references[group.first.test] if suite else None
+    tops = [ceiling.value] if ceiling else [stored.best.mean] if stored and stored.is_exact else []
+    is_optimal = any(isclose(score, top, rel_tol=1e-6) for top in tops)
+    return walks._replace(name="Bayes-optimal" if is_optimal else f"Best policy found (scores {estimate(score)})")
+
+
+def told_policy(group: Group, episode: int) -> Walks:
+    """Of an agent that is shown the MDP of that episode."""
+    alone = cast(Mixture, group.test).subset([hypothesis_of(group, episode)])
+    return _searched(alone, group.first.protocol)[0]._replace(name="Optimal, if told the task")
+
+
+def hypothesis_of(group: Group, episode: int) -> int:
+    return int(cast(Drawn, pool_mdps(group.test, group.first.pool.seed, range(episode, episode + 1))).numbers[0])
+
+
+def first_walks(group: Group) -> Iterator[Walks]:
+    """In the first episode: the best policy's, then those of the agents that the archive can replay, best first."""
+    best, number = best_policy(group), [hypothesis_of(group, 0)]
+    yield Walks(best.name, best.successors[number], best.rewards[number]) if best else told_policy(group, 0)
+    archive = group.frames.archive
+    for row in group.measure.best_first(group.played_here).to_dict("records"):
+        cell = group.frames.cell(row["cell"])
+        stored = archive.episodes(cell)
+        if stored and (cell.is_external or row["online_seconds"] + setup_seconds(stored.outcomes) < _MOST_SECONDS):
+            steps = None
+            with suppress(Error, UserWarning), warnings.catch_warnings(action="error", category=UserWarning):
+                steps = replay_of(archive, cell, 0, None, None, judged=False).steps
+            if steps is not None:
+                yield walks_in(cell.agent, steps)
+
+
+def walks_in(name: str, steps: pd.DataFrame) -> Walks:
+    return Walks(name, steps["next_state"].to_numpy()[None], steps["reward"].to_numpy()[None])
+
+
+@lru_cache(4)
+def _searched(mixture: Mixture, protocol: Protocol) -> tuple[Walks, float]:
+    policy, table = best_walks(mixture, protocol, _BEAM), mixture.weighted.table
+    variants = np.zeros(policy.actions.shape, int)
+    for t, actions in enumerate(policy.actions.T.astype(int)):
+        states = table.variants.successor[variants[:, t - 1]] if t % protocol.round else mixture.start
+        pairs = states * mixture.actions + actions
+        variants[:, t] = table.first_variant[pairs] + table.variant[pairs, np.arange(len(pairs))]
+    return Walks("", table.variants.successor[variants], table.variants.reward[variants]), policy.score

@@ -1,0 +1,65 @@
+"""Reward by round, and paths through rooms."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from brlbench.problems.mixture import Mixture
+from brlbench.report.data.groups import Group
+from brlbench.report.data.rounds import Walks, best_policy, by_round, hypothesis_of, round_ends, side_of
+from brlbench.report.figures.curves import draw_lines
+from brlbench.report.figures.style import FAINT, INK, Looks, tidy
+
+_GOAL = "#f0e442"
+
+
+def draw_rounds(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
+    protocol, rows = group.first.protocol, by_round(group.frames.archive, group.cells)
+    keys = draw_lines(ax, group, looks, rows.assign(x=rows["round"]))
+    ends = round_ends(group.first)
+    if best := best_policy(group):
+        assert isinstance(group.test, Mixture)
+        earned, rounds = (group.test.weights @ best.rewards).cumsum()[ends - 1], ends // protocol.round
+        means = np.diff(earned, prepend=0) / np.diff(rounds, prepend=0)
+        keys += ax.plot(rounds, means, color="black", lw=1.6, label=best.name, zorder=1)
+    if protocol.discount == 1 and not protocol.horizon % protocol.round:  # then every round is worth the same
+        mean, width = np.nan_to_num(group.known_mdp_score) * protocol.round / protocol.horizon
+        keys.append(ax.axhline(mean, color=INK, ls="--", lw=0.8, label="best possible, MDP known"))
+        ax.axhspan(mean - width, mean + width, color=INK, alpha=0.12, lw=0)
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+    tidy(ax, "Round", "Reward in the round")
+    return keys
+
+
+def draw_path(ax: Axes, group: Group, walks: Walks, episode: int, round: int) -> list[Line2D]:
+    """`walks` has that episode alone, and rounds count from 1."""
+    room, length = group.test, group.first.protocol.round
+    assert isinstance(room, Mixture)
+    side, steps = side_of(room), slice((round - 1) * length, round * length)
+
+    def places(states: object) -> np.ndarray:
+        return np.array(np.divmod(np.asarray(states) % side**2, side)[::-1], float)
+
+    def paying(mixture: Mixture) -> np.ndarray:
+        """The states that a step may end in with more than the least reward."""
+        rewards = np.where(mixture.counts > 0, mixture.rewards, np.nan)
+        return np.unique(np.nonzero(rewards > np.nanmin(rewards) + 1e-9)[2])
+
+    edges, possible = np.arange(side + 1) - 0.5, np.isin(range(side**2), paying(room) % side**2).reshape(side, side)
+    ax.pcolormesh(edges, edges, possible, cmap=ListedColormap(["#dddddd", "white"]), vmin=0, vmax=1, ec=FAINT, lw=0.3)
+    path = places([room.start, *walks.successors[0, steps]])
+    path += np.linspace(-0.22, 0.22, path.shape[1])  # so that a way taken twice shows twice
+    keys = ax.plot(*path, color="#0072b2", lw=1, label="path")
+    keys += ax.plot(*path[:, 0], "o", color="#0072b2", mfc="white", ms=4, label="start")
+    keys += ax.plot(*path[:, -1], "s", color="#0072b2", ms=3, label="end")
+    for state in paying(room.subset([hypothesis_of(group, episode)])):
+        name, marker = [("goal", "*"), ("key", "P"), ("door", "*")][state // side**2]
+        keys += ax.plot(*places(state), marker, color=_GOAL, mec=INK, mew=0.5, ms=9, zorder=1.5, label=f"hidden {name}")
+    if not possible.all():
+        keys.append(Line2D([], [], color="#dddddd", marker="s", ls="", label="never a goal"))
+    ax.set(aspect="equal", xticks=[], yticks=[], ylim=(side - 0.5, -0.5))
+    tidy(ax, f"Round {round}: earns {walks.rewards[0, steps].sum():z.4g}")
+    ax.spines[:].set_visible(False)
+    return keys
