@@ -41,20 +41,27 @@ def about_priors(groups: list[Group]) -> list[str]:
         return [_about_prior(*case) for case in cases]
     effects, references = pd.concat(rows["effect"] for *_, rows in cases), {reference_of(test) for test, *_ in cases}
     return [
-        f"Against {' or '.join(sorted(references))}, another prior is significantly worse in {(effects < 0).sum():,} of "
-        f"{len(effects):,} comparisons of an agent with itself, and better in {(effects > 0).sum():,}."
+        f"Against {' or '.join(sorted(references))}, another prior is significantly worse in {(effects < 0).sum():,} "
+        f"of {len(effects):,} comparisons of an agent with itself, and better in {(effects > 0).sum():,}."
     ]
 
 
 def _about_prior(test: list[Group], prior: object, rows: pd.DataFrame) -> str:
     measure, parts = test[0].measure, []
-    for effect, verb in ((-1, "significantly hurts"), (1, "significantly helps"), (0, "has no significant effect on")):
+    for effect, verb in (
+        (-1, "significantly hurts"),
+        (1, "significantly helps"),
+        (0, "shows no significant effect on"),
+    ):
         theirs = rows[rows["effect"] == effect].sort_values("change", key=abs, ascending=False).to_dict("records")
         sizes = [
             f"{row['agent']} ({signed(row['change'], row['change_half_width'], row[measure.mean])})" for row in theirs
         ]
-        parts += [f"{verb} {listing(sizes)}"] if sizes else []
-    opening = f"On {test[0].test_title}, in {measure.label.lower()} against {reference_of(test)}"
+        who = f"all {len(sizes)} agents, most of all {sizes[0]}" if effect and len(sizes) == len(rows) > 3 else ""
+        parts += [f"{verb} {who or listing(sizes)}"] if sizes else []
+    opening = f"On {test[0].test_title}, against {reference_of(test)}" + f", in {measure.label.lower()}" * (
+        measure != SCORE
+    )
     return f"{opening}, the prior {prior} {'; it '.join(parts)}."
 
 

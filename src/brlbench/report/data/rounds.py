@@ -32,6 +32,7 @@ from brlbench.study.cells import Cell
 
 # A report must be quick. Within these limits a search takes about a second.
 _BEAM, _MOST_HYPOTHESES, _MOST_SECONDS = 100, 400, 2
+_FIRST_FEW = 15
 
 
 class Walks(NamedTuple):
@@ -99,20 +100,26 @@ def best_policy(group: Group) -> Walks | None:
     return walks._replace(name="Bayes-optimal" if is_optimal else f"Best policy found (scores {estimate(score)})")
 
 
-def told_policy(group: Group, episode: int) -> Walks:
-    """Of an agent that is shown the MDP of that episode."""
-    alone = cast(Mixture, group.test).subset([hypothesis_of(group, episode)])
-    return _searched(alone, group.first.protocol)[0]._replace(name="Optimal, if told the task")
+def hypotheses_in(group: Group, episodes: range) -> Array:
+    return cast(Drawn, pool_mdps(group.test, group.first.pool.seed, episodes)).numbers
 
 
-def hypothesis_of(group: Group, episode: int) -> int:
-    return int(cast(Drawn, pool_mdps(group.test, group.first.pool.seed, range(episode, episode + 1))).numbers[0])
+def typical_episode(group: Group) -> int:
+    """Of the first few, the median by what can be earned in it. No agent's luck has a part in that."""
+    cell = group.frames.cell(group.played_here["cell"].iloc[0])
+    [outcomes] = Seeds(group.frames.archive, [cell]).outcomes
+    order = np.argsort(outcomes["optimal_value"][:_FIRST_FEW], kind="stable")
+    return int(outcomes["episode"][order[len(order) // 2]])
 
 
-def first_walks(group: Group) -> Iterator[Walks]:
-    """In the first episode: the best policy's, then those of the agents that the archive can replay, best first."""
-    best, number = best_policy(group), [hypothesis_of(group, 0)]
-    yield Walks(best.name, best.successors[number], best.rewards[number]) if best else told_policy(group, 0)
+def walks_of(group: Group, episode: int) -> Iterator[Walks]:
+    """The best policy's, then those of the agents that the archive can replay, best first."""
+    number = hypotheses_in(group, range(episode, episode + 1))
+    if best := best_policy(group):
+        yield Walks(best.name, best.successors[number], best.rewards[number])
+    else:
+        told, _ = _searched(cast(Mixture, group.test).subset(number), group.first.protocol)
+        yield told._replace(name="Optimal, if told the task")
     archive = group.frames.archive
     for row in group.measure.best_first(group.played_here).to_dict("records"):
         cell = group.frames.cell(row["cell"])
@@ -120,7 +127,7 @@ def first_walks(group: Group) -> Iterator[Walks]:
         if stored and (cell.is_external or row["online_seconds"] + setup_seconds(stored.outcomes) < _MOST_SECONDS):
             steps = None
             with suppress(Error, UserWarning), warnings.catch_warnings(action="error", category=UserWarning):
-                steps = replay_of(archive, cell, 0, None, None, judged=False).steps
+                steps = replay_of(archive, cell, episode, None, None, judged=False).steps
             if steps is not None:
                 yield walks_in(cell.agent, steps)
 

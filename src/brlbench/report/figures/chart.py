@@ -33,14 +33,14 @@ class Chart(NamedTuple):
     rows: Sequence[str] = ()  # names down the side of every panel, which are written only once
     row_height: float = 0  # in inches, if more than its name needs
     across: int = 0  # panels in a row, if that is not to depend on the width
-    shape: float = 0.62  # without rows: a panel's height over its width
+    shape: float = 0.55  # without rows: a panel's height over its width
 
     def figure(self, width: float) -> Figure:
         names = [label(name, int(NAME_ROOM * width)).split("\n") for name in self.rows]
         room = width - max((len(line) for lines in names for line in lines), default=0) / _CHARACTERS
         down = math.ceil(len(self.panels) / (self.across or max(1, int(room / self.least_width))))
         across = math.ceil(len(self.panels) / down)
-        height = min(self.shape * room / across + 0.3, 2.7)
+        height = min(self.shape * room / across + 0.55, 2.6)
         if names:
             height = 0.45 + len(names) * max(self.row_height, 0.03 + 0.11 * max(map(len, names)))
         height += 0.15 * any(heading for heading, _ in self.panels)

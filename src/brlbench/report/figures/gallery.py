@@ -6,13 +6,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
 from matplotlib.axes import Axes
 
 from brlbench.engine.measures import REGRET
 from brlbench.report.data.frames import Frames
 from brlbench.report.data.groups import FileNames, Group, by_test, groups_of, main_groups, scope_of, setting_of, split
 from brlbench.report.data.priors import with_several_priors
-from brlbench.report.data.rounds import Walks, first_walks, round_ends, side_of
+from brlbench.report.data.rounds import Walks, round_ends, side_of, typical_episode, walks_of
 from brlbench.report.data.sweeps import Sweep, sweeps_in
 from brlbench.report.figures import optimum
 from brlbench.report.figures.chart import WIDTHS, Chart
@@ -88,7 +89,6 @@ def _kinds(frames: Frames) -> list[Kind]:
             suite_chart,
             [suite] if suite else [],
             leads=True,
-            in_column=True,
         ),
         Kind(
             "Distance from Bayes-optimal",
@@ -111,7 +111,7 @@ def _kinds(frames: Frames) -> list[Kind]:
             "All problems",
             "Each problem has a scale of its own. Lines are 95% intervals.",
             partial(_side_by_side, looks),
-            _batches(by_test(main), _MOST_PANELS) if len(tests) > 1 else [],
+            _batches(by_test(main), _MOST_PANELS) if len(tests) > 1 and len(looks) > 1 else [],
             leads=not (suite or bracketed),
             in_column=True,
         ),
@@ -125,17 +125,17 @@ def _kinds(frames: Frames) -> list[Kind]:
         ),
         Kind(
             "Learning by round",
-            "What each round earns, as an agent learns the MDP. Bands are 95% intervals.",
+            "What each round earns, as an agent learns the MDP. All met the same MDPs. Bands are 95% intervals.",
             lambda group: _panels("rounds", group, looks, [draw_rounds]),
             [group for group in with_curves if len(round_ends(group.first)) > 1],
             in_column=True,
         ),
         Kind(
             "Paths",
-            "The first episode, round by round: the best policy above, and the best agents that the archive can play "
-            "again below. It never runs an agent of the authors' own; brlbench.plots.path draws those.",
+            "An episode of middling difficulty, round by round: the best policy, and under it the best agents. A "
+            "report never runs an agent of the authors' own; brlbench.plots.path draws those.",
             _paths,
-            [group for group in main if side_of(group.test)],
+            [group for group in main if len(group.played_here) and side_of(group.test)],
         ),
         Kind(
             "Where agents lose",
@@ -189,21 +189,28 @@ def _kinds(frames: Frames) -> list[Kind]:
 
 
 def _scales(looks: Looks, groups: list[Group]) -> Chart:
+    titles = {group: group.title + _of(optimum.MOST_AGENTS, group) for group in groups}
     panels = [
-        (group.title + _of(optimum.MOST_AGENTS, group), partial(optimum.draw_scale, group=group, looks=looks))
-        for group in groups
+        (titles[group] * (len(groups) > 1), partial(optimum.draw_scale, group=group, looks=looks)) for group in groups
     ]
     rows = max((list(optimum.best_rows(group)["agent"]) for group in groups), key=len)
-    return Chart(["optimum"], "From random play to Bayes-optimal", panels, rows=rows, across=1)
+    title = "From random play to Bayes-optimal" + f": {titles[groups[0]]}" * (len(groups) == 1)
+    return Chart(["optimum"], title, panels, rows=rows, across=1)
 
 
 def _sweep(looks: Looks, groups: list[Group], sweep: Sweep) -> Chart:
-    first, settings = groups[0], list(swept_rows(groups, sweep).groupby(["test", "prior"], sort=False))
+    first, swept = groups[0], swept_rows(groups, sweep)
+    settings = list(swept.groupby(["test", "prior"], sort=False))
+
+    def draw(ax: Axes, rows: pd.DataFrame) -> list:
+        """Panels of one test get one scale."""
+        same_test = swept[swept["test"] == rows["test"].iloc[0]]
+        mean, width = same_test[first.headline.mean], same_test[first.headline.half_width].fillna(0)
+        ax.update_datalim([(0, (mean - width).min()), (0, (mean + width).max())], updatex=False)
+        return draw_sweep(ax, rows, sweep, looks, first.headline)
+
     panels = [
-        (
-            f"{test}, prior {prior}" * (len(settings) > 1),
-            partial(draw_sweep, rows=rows, sweep=sweep, looks=looks, measure=first.headline),
-        )
+        (f"{test}, prior {prior}" * (len(settings) > 1), partial(draw, rows=rows))
         for (test, prior), rows in settings[:MOST_OF_A_KIND]
     ]
     title = f"{first.headline.label} against the {sweep.role}'s {sweep.parameter}"
@@ -231,21 +238,21 @@ def _scores(looks: Looks, groups: list[Group]) -> Chart:
 
 
 def _paths(group: Group) -> Chart:
-    protocol = group.first.protocol
+    protocol, episode = group.first.protocol, typical_episode(group)
     last = -(-protocol.horizon // protocol.round)
     rounds = sorted({min(number, last) for number in (1, 2, 3, last)})
 
     def draw(ax: Axes, walks: Walks, number: int) -> list:
-        keys = draw_path(ax, group, walks, 0, number)
+        keys = draw_path(ax, group, walks, episode, number)
         ax.set_ylabel(label(walks.name, 20) * (number == 1), fontsize=SMALL + 1)
         return keys
 
     panels = [
         ("", partial(draw, walks=walks, number=number))
-        for walks in islice(first_walks(group), _MOST_WALKERS)
+        for walks in islice(walks_of(group, episode), _MOST_WALKERS)
         for number in rounds
     ]
-    return Chart(["paths", *group.names], group.title, panels, shape=0.75, across=len(rounds))
+    return Chart(["paths", *group.names], f"{group.title}: episode {episode}", panels, shape=0.6, across=len(rounds))
 
 
 def _losses(looks: Looks, group: Group) -> Chart:

@@ -8,9 +8,10 @@ from matplotlib.ticker import MaxNLocator
 
 from brlbench.problems.mixture import Mixture
 from brlbench.report.data.groups import Group
-from brlbench.report.data.rounds import Walks, best_policy, by_round, hypothesis_of, round_ends, side_of
+from brlbench.report.data.rounds import Walks, best_policy, by_round, hypotheses_in, round_ends, side_of
 from brlbench.report.figures.curves import draw_lines
 from brlbench.report.figures.style import FAINT, INK, Looks, tidy
+from brlbench.stats.intervals import half_width
 
 _GOAL = "#f0e442"
 
@@ -19,11 +20,12 @@ def draw_rounds(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
     protocol, rows = group.first.protocol, by_round(group.frames.archive, group.cells)
     keys = draw_lines(ax, group, looks, rows.assign(x=rows["round"]))
     ends = round_ends(group.first)
-    if best := best_policy(group):
-        assert isinstance(group.test, Mixture)
-        earned, rounds = (group.test.weights @ best.rewards).cumsum()[ends - 1], ends // protocol.round
-        means = np.diff(earned, prepend=0) / np.diff(rounds, prepend=0)
+    if len(group.played_here) and (best := best_policy(group)):
+        met, rounds = hypotheses_in(group, range(group.played_here["episodes"].max())), ends // protocol.round
+        earned = (np.diff(best.rewards.cumsum(axis=1)[:, ends - 1], prepend=0) / np.diff(rounds, prepend=0))[met]
+        means, widths = earned.mean(axis=0), half_width(earned)
         keys += ax.plot(rounds, means, color="black", lw=1.6, label=best.name, zorder=1)
+        ax.fill_between(rounds, means - widths, means + widths, color="black", alpha=0.1, lw=0)
     if protocol.discount == 1 and not protocol.horizon % protocol.round:  # then every round is worth the same
         mean, width = np.nan_to_num(group.known_mdp_score) * protocol.round / protocol.horizon
         keys.append(ax.axhline(mean, color=INK, ls="--", lw=0.8, label="best possible, MDP known"))
@@ -39,13 +41,14 @@ def draw_path(ax: Axes, group: Group, walks: Walks, episode: int, round: int) ->
     assert isinstance(room, Mixture)
     side, steps = side_of(room), slice((round - 1) * length, round * length)
 
+    least = room.weighted.table.variants.reward.min()
+
     def places(states: object) -> np.ndarray:
         return np.array(np.divmod(np.asarray(states) % side**2, side)[::-1], float)
 
     def paying(mixture: Mixture) -> np.ndarray:
         """The states that a step may end in with more than the least reward."""
-        rewards = np.where(mixture.counts > 0, mixture.rewards, np.nan)
-        return np.unique(np.nonzero(rewards > np.nanmin(rewards) + 1e-9)[2])
+        return np.unique(np.nonzero((mixture.counts > 0) & (mixture.rewards > least + 1e-9))[2])
 
     edges, possible = np.arange(side + 1) - 0.5, np.isin(range(side**2), paying(room) % side**2).reshape(side, side)
     ax.pcolormesh(edges, edges, possible, cmap=ListedColormap(["#dddddd", "white"]), vmin=0, vmax=1, ec=FAINT, lw=0.3)
@@ -54,7 +57,7 @@ def draw_path(ax: Axes, group: Group, walks: Walks, episode: int, round: int) ->
     keys = ax.plot(*path, color="#0072b2", lw=1, label="path")
     keys += ax.plot(*path[:, 0], "o", color="#0072b2", mfc="white", ms=4, label="start")
     keys += ax.plot(*path[:, -1], "s", color="#0072b2", ms=3, label="end")
-    for state in paying(room.subset([hypothesis_of(group, episode)])):
+    for state in paying(room.subset(hypotheses_in(group, range(episode, episode + 1)))):
         name, marker = [("goal", "*"), ("key", "P"), ("door", "*")][state // side**2]
         keys += ax.plot(*places(state), marker, color=_GOAL, mec=INK, mew=0.5, ms=9, zorder=1.5, label=f"hidden {name}")
     if not possible.all():

@@ -62,7 +62,7 @@ def draw_scores(
     name_rows(ax, list(places))
     tidy(ax, x=measure.label)
     if among:
-        ax.locator_params(axis="x", nbins=4)
+        ax.locator_params(axis="x", nbins=3)
     elif measure == SCORE:
         fullest = max(groups, key=lambda group: group.rows["episodes"].max())
         keys.append(mark_known_mdp(ax, "x", fullest.known_mdp_score))

@@ -121,8 +121,8 @@ def _words(groups: list[Group], about_agents: str) -> Terms:
     words = [
         (
             "Episode",
-            "One whole life of an agent, in one MDP that is drawn from the problem and not shown to it. It learns as it "
-            "acts, and starts the next episode afresh. All agents meet the same MDPs.",
+            "One whole life of an agent, in one MDP that is drawn from the problem and not shown to it. It learns as "
+            "it acts, and starts the next episode afresh. All agents meet the same MDPs.",
             True,
         ),
         (

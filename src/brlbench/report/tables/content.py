@@ -277,7 +277,7 @@ def length_of(protocol: Protocol) -> str:
     if protocol.discount == 1:
         return f"{steps}, undiscounted"
     if protocol.discount**protocol.horizon < _NEGLIGIBLE_WEIGHT:
-        return f"{steps}, by when the discount of {protocol.discount:g} leaves next to nothing to earn"
+        return f"{steps}, by when the discount of {protocol.discount:g} leaves almost nothing"
     return f"{steps}, with a discount of {protocol.discount:g}"
 
 

@@ -40,10 +40,10 @@ def overview_table(groups: list[Group], digits: int | None = None) -> Table:
     notes += about_logs([cell for group in groups for cell in group.cells])
     measures = " or ".join(dict.fromkeys(group.measure.label.lower() for group in groups))
     title, about = "Agents by problem", f"Mean {measures}, with 95% intervals."
-    if swept := _swept_prior(groups):
+    if _swept_prior(groups):
         title, about = (
             "Agents by prior",
-            f"Mean {measures} on {groups[0].test_title} under the prior {swept}, with 95% intervals.",
+            f"Mean {measures} on {groups[0].test_title} for each prior, with 95% intervals.",
         )
     return Table(title, about, columns, notes, frozenset(best), BEST.format("of a column"))
 
