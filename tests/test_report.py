@@ -18,6 +18,7 @@ from rich.console import Console
 
 import brlbench
 from brlbench import plots
+from brlbench.engine.measures import PLAIN_SCORE
 from brlbench.report.data.comparisons import among_the_best
 from brlbench.report.data.groups import FileNames, groups_of, main_groups
 from brlbench.report.data.published import published_scores
@@ -135,8 +136,9 @@ def new_axes():
 
 
 def test_names_that_share_a_slug_get_their_own_files(hostile):
+    stems = "overview", "priors-GC", "scores-GC-x", "scores-GC-x-2"
     tables = {path.name for path in (hostile[1] / "tables").iterdir()}
-    assert tables == {"all.tex", "scores-GC-x.md", "scores-GC-x.tex", "scores-GC-x-2.md", "scores-GC-x-2.tex"}
+    assert tables == {"all.tex", *(stem + suffix for stem in stems for suffix in (".md", ".tex"))}
     names = FileNames()
     assert len({names.new("scores", name).lower() for name in ("gc", "GC", "gc!", "中", "文")}) == 5
 
@@ -166,7 +168,7 @@ def test_markdown_keeps_its_columns_and_has_no_markup_from_names(hostile):
     text = (hostile[1] / "tables/scores-GC-x.md").read_text(encoding="utf-8")
     rows = [re.split(r"(?<!\\)\|", line) for line in text.splitlines() if line.startswith("|")]
     assert len(rows) == len(NAMES) + 2 and len(set(map(len, rows))) == 1
-    assert {r"a\|b", "&lt;script&gt;", r"50% &amp; \_x\_ {x}"} <= {row[2].strip() for row in rows}
+    assert {r"a\|b", "&lt;script&gt;", r"50% &amp; \_x\_ {x}"} <= {row[1].strip() for row in rows}
 
 
 def test_legends_show_every_name_literally(hostile):
@@ -185,7 +187,7 @@ def test_latex_tables_compile(hostile, tmp_path):
 def test_latex_takes_any_character_and_a_long_table(tmp_path):
     characters = "".join(map(chr, [*range(0x250), *range(0x370, 0x460), *range(0x2000, 0x2300), 0x1F600]))
     cells = [characters[start : start + 15] for start in range(0, len(characters), 15)] + ["[x]", "*", "w" * 5000]
-    table = Table("%", "#", {"Agent": cells}, [number % 2 == 0 for number in range(len(cells))])
+    table = Table("%", "#", {"Agent": cells}, [], frozenset((row, 0) for row in range(0, len(cells), 2)))
     (tmp_path / "table.tex").write_text(latex(table), encoding="ascii")
     (tmp_path / "all.tex").write_text(document(["table"]))
     compile_latex(tmp_path / "all.tex")
@@ -195,7 +197,7 @@ def test_latex_takes_any_character_and_a_long_table(tmp_path):
 
 def test_a_wide_grid_is_cut_into_parts_that_keep_every_cell_and_its_weight():
     columns = {"Agent": ["a", "b"]} | {f"test {i}": [f"{i}00.00 ± 1.00", f"{i}11.00 ± 1.00"] for i in range(1, 21)}
-    table = Table("", "", columns, [False, False], bold_cells=frozenset({(0, 1), (1, 20)}))
+    table = Table("", "", columns, bold_cells=frozenset({(0, 1), (1, 20)}))
     parts = table.parts()
     assert len(parts) > 2 and all(part.columns["Agent"] == ["a", "b"] for part in parts)
     assert [column for part in parts for column in list(part.columns.items())[1:]] == list(columns.items())[1:]
@@ -204,7 +206,7 @@ def test_a_wide_grid_is_cut_into_parts_that_keep_every_cell_and_its_weight():
 
 
 def test_latex_wraps_a_long_cell_and_sets_keys_as_code():
-    table = Table("", "Try `search: race`, not `$x`.", {"Method": [" ".join(["word"] * 45)]}, [False])
+    table = Table("", "Try `search: race`, not `$x`.", {"Method": [" ".join(["word"] * 45)]})
     lines = [line.count("word") for line in latex(table).split("\\\\") if "word" in line]
     assert sum(lines) == 45 and max(lines) < 15
     assert r"Try \texttt{search: race}, not {`}\$x{`}." in latex(table)
@@ -213,20 +215,21 @@ def test_latex_wraps_a_long_cell_and_sets_keys_as_code():
 def test_the_page_puts_scores_before_times_and_each_under_its_heading(hostile):
     results, folder = hostile
     table, texts = first_table(results), [text for text in Page(folder).texts if text.strip()]
-    order = ["Agent", "Score", "Plain score", "Episodes", "Offline", "Online"]
-    assert texts[texts.index("Agent") :][:6] == order
-    assert texts[texts.index(table.columns["Agent"][0]) :][:6] == [table.columns[name][0] for name in order]
+    order = ["Agent", "Score", PLAIN_SCORE.label, "Episodes", "Time/episode"]
+    texts = texts[texts.index(table.title) :]
+    assert texts[texts.index("Agent") :][:5] == order
+    assert texts[texts.index(table.columns["Agent"][0]) :][:5] == [table.columns[name][0] for name in order]
 
 
 def test_the_page_names_the_machines_without_reading_episodes_again(paper, monkeypatch):
     cpu = paper.summary["cpu"][0]
     monkeypatch.delattr(type(paper.archive), "episodes")
-    assert page(paper, {groups_of(paper)[0]: first_table(paper)}, [], [], []).count(f"cpu: {cpu}") == 1
+    assert page(paper, {groups_of(paper)[0]: first_table(paper)}, {}, []).count(f"cpu: {cpu}") == 1
 
 
 def test_only_the_marks_that_appear_are_explained(paper):
     table = first_table(paper)
-    assert column(table, "")["Random"] == "" and table.columns[""][0] == "*"
+    assert "" not in table.columns and (table := table.starred()).columns["Score"][0].startswith("* ")
     assert [note[0] for note in table.notes if not note[0].isalpha()] == ["*"]
 
     edit(paper, "Greedy", within_budget=False, among_best=False)
@@ -258,8 +261,8 @@ def test_the_finding_counts_the_settings_that_an_agent_wins(paper):
 
 def test_the_terminal_shows_the_main_table_in_80_columns(paper):
     text, best = printed(paper), paper.summary.iloc[1]
-    assert "prior GC" in text and "prior U" not in text
-    assert max(map(len, text.splitlines())) <= 80 and "…" not in text.replace("… and 1 more", "")
+    assert "GC, with the correct prior" in text and "the prior U significantly hurts" in text
+    assert max(map(len, text.splitlines())) <= 80 and "…" not in text
     assert re.search(rf"Greedy .*{estimate(best.adjusted_mean, best.adjusted_half_width)}", text)
     assert f"OPPS chose {paper.candidates(paper.summary['cell'][2])['formula'][0]}\n" in text
 
@@ -329,7 +332,8 @@ def test_scores_are_drawn_on_the_callers_axes_alone(paper):
 def test_a_wrong_priors_cost_is_measured_from_the_accurate_one(paper):
     plots.prior_cost(paper, ax := new_axes(), agent="Greedy")
     accurate, wrong = paper.summary.query("agent == 'Greedy'")["adjusted_mean"]
-    assert ax.collections[0].get_array().ravel().tolist() == [0, wrong - accurate]
+    assert ax.collections[0].get_array().ravel().tolist() == pytest.approx([0, wrong - accurate])
+    assert ax.figure.axes[1].get_ylabel() == "Change in score"
 
 
 @pytest.mark.parametrize(
@@ -385,7 +389,7 @@ def test_regret_ranks_tests_and_is_drawn_with_less_as_better(archive_of, tmp_pat
     assert verdict(groups_of(results)[0]).startswith(f"{order[0]} has the least regret")
     assert finding(groups_of(results)).startswith(f"In regret, {order[0]} is among the best")
     table = first_table(results)
-    assert table.columns["Agent"] == order and "worse in regret" in table.notes[0]
+    assert table.columns["Agent"] == order and "the best in regret" in table.legend[0]
 
     plots.curves(results, ax := new_axes(), panel="regret", prior="vague")
     assert [line.get_ydata()[-1] for line in ax.lines] == pytest.approx(list(rows["regret"]))
@@ -470,7 +474,7 @@ def test_a_budget_is_judged_on_an_episode_played_alone(paper, monkeypatch, laten
     for cell in paper.plan.cells:
         cell.scoring.budgets["online_per_decision"] = 1
     assert paper.summary["within_budget"].tolist() == [True, True, True, within, within] * 2
-    assert column(first_table(paper), "Decision")["BAMCP"] == duration(latency or 0.3)
+    assert column(first_table(paper), "Time/decision")["BAMCP"] == duration(latency or 0.3)
     assert ("flatters BAMCP and Shallow" in printed(paper)) == (latency is None)
 
 
@@ -512,7 +516,7 @@ def test_a_run_with_nothing_done_has_a_report(paper, tmp_path):
     results = brlbench.load(tmp_path)
     write_report(results, tmp_path)
     for text in (printed(results), " ".join(Page(tmp_path).texts)):
-        assert "No episodes have run yet" in text and "from 10 of 10 cells" in text
+        assert "No episodes have run yet" in text and "from 10 of its 10 results" in text
         assert not re.search(r"\bnan\b", text)
 
 

@@ -8,11 +8,12 @@ import brlbench
 from brlbench import plots
 from brlbench.agents import BOLT, OPPS, EGreedy
 from brlbench.contract.agent import parameters_of
-from brlbench.engine.procedure import Tuning
+from brlbench.engine.procedure import Procedure, Tuning
 from brlbench.engine.setting import Setting
 from brlbench.protocol import Protocol
 from brlbench.report.caveats import caveats
 from brlbench.storage.records import SearchRecord
+from brlbench.tuning.doubts import doubts
 from brlbench.tuning.search import Search
 from brlbench.tuning.space import space_of
 from brlbench.tuning.tally import Tally
@@ -99,7 +100,7 @@ def test_a_lead_is_paired_on_the_pulls_that_both_made():
 def test_evaluate_warns_only_of_a_doubtful_search(recwarn):
     brlbench.evaluate(Peak(size={"tune": [1, 7]}, rate=0.1), test=LEVER, horizon=20, episodes=60, tuning={"pulls": 200})
     assert not recwarn.list
-    with pytest.warns(UserWarning, match="could not tell its pick"):
+    with pytest.warns(UserWarning, match="could not tell its choice"):
         brlbench.evaluate(EGreedy(epsilon={"tune": [0, 0.001]}), test="GC", episodes=60, tuning={"pulls": 100})
 
 
@@ -116,4 +117,34 @@ def test_a_study_races_as_evaluate_does_and_reports_its_doubts(archive_of):
     table = results.candidates(cell.id)
     assert table["behind"].iloc[-1] > table["behind_half_width"].iloc[-1] > 0
     plots.tuning(results, ax := Figure().subplots(), cell=cell.id)
-    assert sorted(ax.collections[0].get_offsets()[:, 1]) == sorted(table["mean"])
+    assert sorted(ax.collections[0].get_offsets()[:, 1]) == pytest.approx(sorted(-table["behind"].fillna(0)))
+
+
+def halving_of(agent):
+    return Search(agent, Procedure(horizon=30).setting(*[brlbench.distribution("GC")] * 2), Tuning(pulls=800))
+
+
+def test_halving_pairs_its_gaps_and_chooses_as_its_sums_would():
+    search = halving_of(EGreedy(epsilon={"tune": [0, 0.3, 0.6, 1]}))
+    tally = search.run()
+    first, *_, last = map(int, tally.ranking())
+    assert tally.pulls[last] < tally.pulls[first]
+    best, worst = (search.pull(each, range(tally.pulls[last]), "halving")[0] for each in (first, last))
+    assert tally.lead(first, last) == pytest.approx(((best - worst).mean(), 2 * (best - worst).std(ddof=1) / 10))
+    assert tally.total[last] == pytest.approx(worst.sum())
+
+
+def test_halving_that_began_without_keeping_its_pulls_goes_on_without():
+    search, tally = halving_of(EGreedy(epsilon={"tune": [0, 0.3, 0.6, 1]})), Tally.blank(4)
+    tally.add(0, search.pull(0, range(100), "halving")[0])
+    list(search.steps(tally, lambda tasks: (search.pull(*task) for task in tasks)))
+    assert not tally.kept and np.array_equal(tally.total, search.run().total)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "chosen", "cls", "warns"),
+    [(0, 1, 0, None, False), (0, 1, 1, EGreedy, False), (0, 0.5, 0.5, EGreedy, True), (0.1, 1, 0.1, EGreedy, True)],
+)
+def test_no_better_value_lies_beyond_a_parameters_own_limit(low, high, chosen, cls, warns):
+    tally, parameters = Tally.blank(1), {"epsilon": between(float(low), float(high))}
+    assert any("lie beyond" in doubt for doubt in doubts(parameters, [{"epsilon": chosen}], tally, cls)) == warns

@@ -73,9 +73,7 @@ def save(results: Results, name: str, file: str | Path, *, width: str | float = 
     for found, charts[found] in charts_of(results):
         if found == name:
             break
-    chart = _pick("figure", name, charts)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    chart.save(float(inches), file)
+    _pick("figure", name, charts).save(float(inches), file)
 
 
 def sweep(

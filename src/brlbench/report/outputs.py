@@ -50,7 +50,6 @@ def write_report(frames: Frames, folder: Path) -> None:
         write_csv(frames.suite, folder / "suite.csv")
         overview["suite"] = ranking_table(suite)
     _write_tables(overview | optimum_tables(brackets) | named | priors | seeds | searches, folder / "tables")
-    (folder / "figures").mkdir()
     galleries = write_figures(frames, folder / "figures")
     more = {"Priors compared": priors, "Each seed": seeds, "Searches": searches}
     html = page(frames, tables, {heading: list(each.values()) for heading, each in more.items() if each}, galleries)

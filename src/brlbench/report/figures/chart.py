@@ -65,6 +65,7 @@ class Chart(NamedTuple):
             )
             figure = self.figure(width)
             for path in paths:
+                path.parent.mkdir(parents=True, exist_ok=True)
                 figure.savefig(path, dpi=_DPI, metadata={"CreationDate": None} if path.suffix == ".pdf" else None)
 
 

@@ -44,6 +44,7 @@ class Kind(NamedTuple):
 class Picture(NamedTuple):
     title: str
     png: Path
+    narrow: Path | None = None  # at a column's width, which suits a phone too
 
 
 class Gallery(NamedTuple):
@@ -57,11 +58,10 @@ def write_figures(frames: Frames, folder: Path) -> list[Gallery]:
         galleries.append(gallery := Gallery(kind, []))
         for chart in map(kind.chart_of, kind.subjects[:MOST_OF_A_KIND]):
             name = names.new(*chart.names)
-            chart.save(WIDTHS["page"], png := folder / f"{name}.png", folder / f"{name}.pdf")
-            if kind.in_column:
-                (folder / "column").mkdir(exist_ok=True)
-                chart.save(WIDTHS["column"], folder / "column" / f"{name}.pdf")
-            gallery.pictures.append(Picture(chart.title, png))
+            places = {"page": folder} | ({"column": folder / "column"} if kind.in_column else {})
+            for width, place in places.items():
+                chart.save(WIDTHS[width], place / f"{name}.png", place / f"{name}.pdf")
+            gallery.pictures.append(Picture(chart.title, *(place / f"{name}.png" for place in places.values())))
     return galleries
 
 

@@ -73,7 +73,9 @@ def _problem(group: Group) -> str:
 
 
 def _source(name: str, problem: Problem) -> str:
-    return f" Built in: {DOMAINS[name][0]}." if name in DOMAINS and built_in(name).digest == problem.digest else ""
+    return (
+        f" We ship it as “{DOMAINS[name][0]}”." if name in DOMAINS and built_in(name).digest == problem.digest else ""
+    )
 
 
 def _prior(group: Group) -> str:

@@ -164,7 +164,7 @@ def score_table(group: Group) -> Table:
     columns = {name: cells for name, cells in columns.items() if name not in (MARKS, OFFLINE) or set(cells) - _BLANK}
     place = list(columns).index(group.measure.label)
     best = frozenset((int(row), place) for row in np.flatnonzero(rows["among_best"]))
-    return Table(group.title, _about(group), columns, notes, best, BEST.format(group.measure.label.lower()))
+    return Table(group.title, _about(group), columns, notes, best, BEST.format(f"in {group.measure.label.lower()}"))
 
 
 def priors_table(test: list[Group]) -> Table:

@@ -25,6 +25,8 @@ _SPELLINGS |= str.maketrans({"[": "{[}", "]": "{]}", "`": "{`}", "-": "-{}"})
 _SPELLINGS |= str.maketrans({"*": r"\ensuremath{\ast}", "|": r"\ensuremath{|}"})
 # Common in our tables, and as text they would be bitmaps wherever cm-super is not installed.
 _SPELLINGS |= str.maketrans({"µ": r"\ensuremath{\mu}", "†": r"\ensuremath{\dagger}", "‡": r"\ensuremath{\ddagger}"})
+_SPELLINGS |= str.maketrans({"§": r"\ensuremath{\mathsection}", "¶": r"\ensuremath{\mathparagraph}"})
+_SPELLINGS |= str.maketrans({"°": r"\ensuremath{^\circ}", "×": r"\ensuremath{\times}"})
 
 
 def latex(table: Table, caption: str | None = None, label: str | None = None) -> str:
