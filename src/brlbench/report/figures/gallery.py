@@ -78,7 +78,10 @@ def _kinds(frames: Frames) -> list[Kind]:
     experiments = split(groups, lambda group: group.first.experiment)
     bracketed = [group for group in main if group.gap_kind]
     sweeps = [
-        (parts, sweep) for sweep in sweeps_in(frames.summary) for parts in experiments if len(swept_rows(parts, sweep))
+        (shown, sweep)
+        for sweep in sweeps_in(frames.summary)
+        for parts in experiments
+        if len(swept_rows(shown := parts if sweep.role == "prior" else main_groups(parts), sweep))
     ]
     is_of_priors = any(sweep.role == "prior" for _, sweep in sweeps)
     kinds = [
@@ -201,6 +204,7 @@ def _scales(looks: Looks, groups: list[Group]) -> Chart:
 def _sweep(looks: Looks, groups: list[Group], sweep: Sweep) -> Chart:
     first, swept = groups[0], swept_rows(groups, sweep)
     settings = list(swept.groupby(["test", "prior"], sort=False))
+    has_several_priors = len(settings) > swept["test"].nunique()
 
     def draw(ax: Axes, rows: pd.DataFrame) -> list:
         """Panels of one test get one scale."""
@@ -210,7 +214,7 @@ def _sweep(looks: Looks, groups: list[Group], sweep: Sweep) -> Chart:
         return draw_sweep(ax, rows, sweep, looks, first.headline)
 
     panels = [
-        (f"{test}, prior {prior}" * (len(settings) > 1), partial(draw, rows=rows))
+        ((str(test) + f", prior {prior}" * has_several_priors) * (len(settings) > 1), partial(draw, rows=rows))
         for (test, prior), rows in settings[:MOST_OF_A_KIND]
     ]
     title = f"{first.headline.label} against the {sweep.role}'s {sweep.parameter}"
@@ -244,7 +248,7 @@ def _paths(group: Group) -> Chart:
 
     def draw(ax: Axes, walks: Walks, number: int) -> list:
         keys = draw_path(ax, group, walks, episode, number)
-        ax.set_ylabel(label(walks.name, 20) * (number == 1), fontsize=SMALL + 1)
+        ax.set_ylabel(label(walks.name, 17) * (number == 1), fontsize=SMALL)
         return keys
 
     panels = [
@@ -280,7 +284,7 @@ def _priors(groups: list[Group]) -> Chart:
     costs, scope = PriorCostMaps(groups, first.headline), _experiment(first)
     panels = [(agent, partial(costs.draw, agent=agent)) for agent in agents]
     title = _within(scope, f"Change in {first.headline.label.lower()}, by prior{_of(len(agents), *groups)}")
-    return Chart(["priors", scope], title, panels, max(1.3, 0.55 * len(costs.tests)), costs.priors, 0.28)
+    return Chart(["priors", scope], title, panels, max(1.3, 0.45 * len(costs.tests)), costs.priors, 0.28)
 
 
 def _tuning(frames: Frames, cell: Cell) -> Chart:
@@ -292,7 +296,7 @@ def _tuning(frames: Frames, cell: Cell) -> Chart:
 
 def _panels(kind: str, group: Group, looks: Looks, draws: list, remark: str = "") -> Chart:
     panels = [("", partial(draw, group=group, looks=looks)) for draw in draws]
-    return Chart([kind, *group.names], group.title + remark, panels)
+    return Chart([kind, *group.names], group.title + remark, panels, shape=0.85 if len(panels) > 2 else 0.55)
 
 
 def _batches(items: list, size: int) -> list[list]:

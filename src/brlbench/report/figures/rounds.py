@@ -10,7 +10,7 @@ from brlbench.problems.mixture import Mixture
 from brlbench.report.data.groups import Group
 from brlbench.report.data.rounds import Walks, best_policy, by_round, hypotheses_in, round_ends, side_of
 from brlbench.report.figures.curves import draw_lines
-from brlbench.report.figures.style import FAINT, INK, Looks, tidy
+from brlbench.report.figures.style import FAINT, INK, SMALL, Looks, tidy
 from brlbench.stats.intervals import half_width
 
 _GOAL = "#f0e442"
@@ -63,6 +63,6 @@ def draw_path(ax: Axes, group: Group, walks: Walks, episode: int, round: int) ->
     if not possible.all():
         keys.append(Line2D([], [], color="#dddddd", marker="s", ls="", label="never a goal"))
     ax.set(aspect="equal", xticks=[], yticks=[], ylim=(side - 0.5, -0.5))
-    tidy(ax, f"Round {round}: earns {walks.rewards[0, steps].sum():z.4g}")
+    ax.set_xlabel(f"Round {round}\nearns {walks.rewards[0, steps].sum():z.4g}", fontsize=SMALL)
     ax.spines[:].set_visible(False)
     return keys

@@ -100,7 +100,7 @@ class PriorCostMaps:
         mesh.set_label(f"Change in {measure.label.lower()}")
         ax.set_xticks(range(len(self.tests)), [label(test, 14) for test in self.tests])
         name_rows(ax, self.priors)
-        tidy(ax, y="Prior")
+        tidy(ax, "Problem" * (len(self.tests) > 1), "Prior")
         ax.tick_params(axis="x", length=0, labelrotation=90 * (len(self.tests) > 1 and max(map(len, self.tests)) > 9))
         ax.spines[:].set_visible(False)
         return [mesh]

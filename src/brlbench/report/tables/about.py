@@ -22,6 +22,7 @@ from brlbench.study.plan import Plan
 
 Terms = list[tuple[str, str]]  # a name, and what it is
 _MOST_NAMES, _LONGEST = 6, 300
+_MOST_STATES = 300  # whose counts are written out to describe them
 
 
 def what_was_run(groups: list[Group]) -> dict[str, Terms]:
@@ -86,12 +87,13 @@ def _prior(group: Group) -> str:
         return f"It takes the MDP to be one of {len(prior.weights):,}."
     if isinstance(prior.assumptions.rows, Sparse):
         return "It expects each action to lead to only a few next states."
-    if prior.states > 1 and isinstance(test, Distribution) and not (test.fixed or test.is_mixture):
+    is_small = 1 < prior.states <= _MOST_STATES
+    if is_small and isinstance(test, Distribution) and not (test.fixed or test.is_mixture):
         factor = prior.counts.sum() / test.counts.sum()
         if not np.isclose(factor, 1) and np.allclose(prior.counts, factor * test.counts, atol=0):
             sureness = "surer" if factor > 1 else "less sure"
             return f"The problem's Dirichlet counts times {factor:.3g}: the same mean, but {sureness} of it."
-    if prior.states > 1 and np.ptp(prior.counts[prior.allowed]) == 0:
+    if is_small and np.ptp(prior.counts[prior.allowed]) == 0:
         count = prior.counts.max()
         return f"All its Dirichlet counts are {count:.3g}: any next state is as likely as another."
     return f"It differs from the distribution that the MDPs are drawn from.{_source(group.first.prior, prior)}"
