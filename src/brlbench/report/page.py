@@ -33,7 +33,7 @@ def page(frames: Frames, tables: dict[Group, Table], more: dict[str, list[Table]
     opening = groups if len(by_test(groups)) == 1 else main
     return template.render(
         plan=frames.plan,
-        is_from_objects=frames.plan.text.startswith("# Given as Python objects"),
+        is_from_objects="# Given as Python objects" in frames.plan.text,
         archive=frames.archive.attributes,
         episodes=(frames.summary["episodes"] * frames.summary["repeats"]).sum(),
         findings=[headline(suite)] if suite else finding.conclusions(groups),

@@ -75,7 +75,9 @@ def _problem(group: Group) -> str:
 
 def _source(name: str, problem: Problem) -> str:
     return (
-        f" We ship it as “{DOMAINS[name][0]}”." if name in DOMAINS and built_in(name).digest == problem.digest else ""
+        f" brlbench lists it as “{DOMAINS[name][0]}”."
+        if name in DOMAINS and built_in(name).digest == problem.digest
+        else ""
     )
 
 
