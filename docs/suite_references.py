@@ -7,11 +7,10 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 import brlbench
 from brlbench.report.data.brackets import EXACT, FLOOR
-from brlbench.report.figures.suite import draw_suite
+from brlbench.report.figures.suite import suite_chart
 from brlbench.study.suite import PROBLEMS, VERSION, references_file
 
 
@@ -44,5 +43,4 @@ if __name__ == "__main__":
     rows = [*bracketed(optima), *played(optima, lambda cell: cell.experiment), *played(baselines, lambda _: "baseline")]
     rows.sort(key=lambda each: list(PROBLEMS).index(each["test"]))
     pd.DataFrame(rows).to_csv(references_file(VERSION), index=False, float_format="%.9g")
-    draw_suite(figure := Figure((8, 4.6), layout="constrained"), baselines.standings._replace(own=[]))
-    figure.savefig(Path(__file__).parent / "figures/suite.png", dpi=110)
+    suite_chart(baselines.standings._replace(own=[])).save(6.75, Path(__file__).parent / "figures/suite.png")

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import typer
-from conftest import ROOT, command, compute_here
+from conftest import ROOT, command, compute_here, require
 from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
@@ -109,6 +109,9 @@ def test_a_reader_can_follow_the_page(page, smoke, archive_of, tmp_path, monkeyp
                 from snakemake.cli import parse_args  # slow to import
 
                 assert parse_args(["--profile", str(path.parent.absolute())])[1].set_resources
+            case "latex", _:
+                require("pdflatex", shutil.which("pdflatex"))
+                subprocess.run(["pdflatex", "-halt-on-error", path], check=True, stdin=subprocess.DEVNULL)
             case "csv", _:
                 assert read_figures("theirs.csv", path.read_bytes())
             case "text", _:  # a formula, or what a command printed

@@ -134,6 +134,6 @@ def _offline_step(agent: Agent, setting: Setting, tuning: Tuning, seed: int | No
         return with_training(agent, training), training.seconds
     search = Search(agent, setting, tuning)
     tally = search.run()
-    for doubt in doubts(parameters_of(agent), search.choices, tally):
+    for doubt in doubts(parameters_of(agent), search.choices, tally, type(agent)):
         warnings.warn(f"the search for {agent!r} {doubt}", stacklevel=4)
     return search.winner(tally), float(tally.seconds.sum())

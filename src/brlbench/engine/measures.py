@@ -39,12 +39,12 @@ class Measure(NamedTuple):
 
 
 PLAIN_SCORE = Measure(
-    "discounted_return", "Plain score", lambda run: run.env.rewards, True, "the same without the adjustment", prefix=""
+    "discounted_return", "Raw mean", lambda run: run.env.rewards, True, "the same with the luck left in", prefix=""
 )
 SCORE = PLAIN_SCORE._replace(
     sample="adjusted_return",
     label="Score",
-    about="mean {discounted}return with its 95% interval, adjusted by control variates",
+    about="mean {discounted}return with its 95% interval, which is narrowed by taking out luck (control variates)",
     leads="has the highest score",
     prefix="adjusted_",
 )
@@ -68,6 +68,6 @@ MEASURES = {"score": SCORE, "total_reward": TOTAL_REWARD, "regret": REGRET}  # b
 
 
 def stored_measures(name: str, has_regret: bool) -> list[Measure]:
-    """Those that a study with this `measure` takes of each episode. The score is made from the plain score."""
+    """Those that a study with this `measure` takes of each episode. The score is made from the raw mean."""
     taken = [PLAIN_SCORE, TOTAL_REWARD, *[REGRET] * has_regret, MEASURES[name]]
     return [measure for measure in dict.fromkeys(taken) if measure != SCORE]

@@ -58,7 +58,7 @@ class Grade:
     Attributes
     ----------
     mean, half_width, returns
-        The plain score, half of its 95% interval, and each episode's return.
+        The raw mean, half of its 95% interval, and each episode's return.
     adjusted_mean, adjusted_half_width, adjusted_returns
         The same with less luck in them. Where the optimum is exact, they are the optimum less the losses.
     share, share_half_width
@@ -106,7 +106,7 @@ class Grade:
         protocol, best = self._setting.protocol, "the Bayes-optimal" if self.is_exact else "the best known"
         rows = {
             "Score": estimate(self.adjusted_mean, self.adjusted_half_width),
-            "Plain score": estimate(self.mean, self.half_width),
+            "Raw mean": estimate(self.mean, self.half_width),
         }
         if not np.isnan(self.share):
             random, top = (estimate(end.mean, end.half_width or np.nan) for end in (self.random, self.best))
