@@ -1,7 +1,8 @@
 """One episode, played again step by step."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import cached_property, replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from brlbench.engine.script import Script
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error
 from brlbench.problems.families import Family, Sampler
+from brlbench.problems.problem import MDPs
 from brlbench.storage.archive import Archive
 from brlbench.study.agent_types import BUILT_IN
 from brlbench.study.cells import Cell
@@ -38,10 +40,17 @@ class Replay:
     discounted_return : float
     """
 
-    transitions: Array
     steps: pd.DataFrame
     discounted_return: float
-    rewards: Array
+    _mdp: MDPs = field(repr=False)  # written out only if it is asked for, since it may be too large
+
+    @cached_property
+    def transitions(self) -> Array:
+        return self._mdp.dense().transitions[0]
+
+    @cached_property
+    def rewards(self) -> Array:
+        return self._mdp.dense().rewards[0]
 
 
 def agent_of(archive: Archive, cell: Cell, agent_class: type[Agent] | None = None) -> Agent:
@@ -111,5 +120,5 @@ def _play(agent: Agent, setting: Setting, episode: int) -> Replay:
     if setting.value or setting.exact:
         judged = verdicts(setting, env, setting.protocol.horizon)
         steps = steps.assign(loss=judged.loss[row], best_action=judged.best_action[row].astype(int))
-    mdp, gain = mdps.part(slice(row, row + 1)).dense(), discounted_total(env.rewards, setting.protocol.discount)[row]
-    return Replay(mdp.transitions[0], steps, float(gain), mdp.rewards[0])
+    gain = discounted_total(env.rewards, setting.protocol.discount)[row]
+    return Replay(steps, float(gain), mdps.part(slice(row, row + 1)))
