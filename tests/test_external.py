@@ -202,8 +202,7 @@ def test_concurrency_episodes_run_at_once_and_score_as_an_ordinary_agents_do():
             time.sleep(0.02)
             return Greedy(prior.actions)
 
-    with pytest.warns(UserWarning, match="900 decisions, and none is kept"):
-        ours = brlbench.evaluate(Remote(concurrency=3, retries=0), test="good_arm_hard", episodes=9)
+    ours = brlbench.evaluate(Remote(concurrency=3, retries=0), test="good_arm_hard", episodes=9)
     assert ours.returns.tolist() == brlbench.evaluate(Ordinary(), test="good_arm_hard", episodes=9).returns.tolist()
     assert len(threads) == 3
 

@@ -3,17 +3,18 @@
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
 
 from brlbench.arrays import Array
 from brlbench.contract.agent import Agent, parameters_of
+from brlbench.contract.external import ExternalAgent
 from brlbench.contract.hooks import check_suitable, with_defaults
 from brlbench.contract.trained import TrainedAgent, with_training
 from brlbench.engine import outcomes
-from brlbench.engine.external import scripted
 from brlbench.engine.fresh_starts import Watch, train_alone
 from brlbench.engine.measures import MEASURES, PLAIN_SCORE
 from brlbench.engine.pool import draw_block
@@ -25,7 +26,9 @@ from brlbench.errors import Error
 from brlbench.fields import explain
 from brlbench.kernels import sizes
 from brlbench.problems.cautions import cautions
+from brlbench.protocol import Protocol
 from brlbench.stats.intervals import Estimate
+from brlbench.storage.records import Episodes
 from brlbench.study.problems import problem_of
 from brlbench.tuning.doubts import doubts
 from brlbench.tuning.repeats import offline_seeds
@@ -62,6 +65,7 @@ def evaluate(
     tuning: dict[str, Any] | None = None,
     reset_every: int | None = None,
     measure: str = "score",
+    out: str | Path | None = None,
 ) -> Score:
     """Run an agent's offline step on the prior, then one episode on each of `episodes` MDPs from the test.
 
@@ -72,6 +76,8 @@ def evaluate(
         The prior defaults to the test.
     episodes, seed, discount, horizon, tuning, reset_every, measure
         As the keys of a study, which gives the same returns. Under a million steps, times may be a fifth longer.
+    out : path
+        Only for an external agent: the folder that keeps its decisions, as for `compare`.
 
     Returns
     -------
@@ -86,6 +92,8 @@ def evaluate(
     """
     if not isinstance(agent, Agent):
         raise Error(f"expected an agent such as BAMCP(simulations=100), not {agent!r}")
+    if out is not None and not isinstance(agent, ExternalAgent):
+        raise Error("`evaluate` keeps only an external agent's decisions; `compare` keeps any agent's work in `out`")
     try:
         values = {"seed": seed, "episodes": episodes, "discount": discount, "horizon": horizon}
         keys = Procedure.model_validate(
@@ -93,7 +101,7 @@ def evaluate(
         )
     except ValidationError as error:
         raise Error(explain(error, Tuning.model_fields)[1]) from None
-    test = problem_of(test, {}, None)
+    given, test = test, problem_of(test, {}, None)
     setting = keys.setting(test, problem_of("accurate" if prior is None else prior, {}, test))
     agent = with_defaults(agent, setting.prior, setting.protocol)
     space = space_of(agent)
@@ -109,8 +117,10 @@ def evaluate(
             *(_offline_step(agent, setting, keys.tuning, seed) for seed in seeds), strict=True
         )
         pool = cache(draw_block) if test.is_one_mdp else draw_block
-        players = (scripted(ready, setting, range(keys.episodes), pool) for ready in agents)
-        measured = [outcomes.measure(ready, setting, range(keys.episodes), pool, watch=Watch()) for ready in players]
+        if isinstance(agent, ExternalAgent):
+            measured = [_journalled(agent, keys, setting.protocol, test=given, prior=prior, out=out)]
+        else:
+            measured = [outcomes.measure(each, setting, range(keys.episodes), pool, watch=Watch()) for each in agents]
     samples = samples_over_seeds(measured, stakes_of(setting))
     figures: dict[str, float] = {}
     for each in [PLAIN_SCORE, *MEASURES.values()]:
@@ -124,6 +134,16 @@ def evaluate(
         adjusted_returns=samples["adjusted_return"].values,
         **figures,
     )
+
+
+def _journalled(agent: Agent, keys: Procedure, protocol: Protocol, **given: Any) -> outcomes.Outcomes:
+    """A study of one cell, so that its decisions are kept."""
+    from brlbench.pipeline.from_python import compare  # which loads pandas and matplotlib
+
+    given |= keys.model_dump(include={"seed", "episodes", "measure"}) | protocol._asdict()
+    given["reset_every"] = protocol.reset_every or None
+    results = compare([agent], progress=False, **given)
+    return cast(Episodes, results.archive.episodes(results.plan.cells[0])).outcomes
 
 
 def _offline_step(agent: Agent, setting: Setting, tuning: Tuning, seed: int | None) -> tuple[Agent, float]:

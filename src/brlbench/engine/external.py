@@ -1,11 +1,9 @@
 """The only place that calls an external agent: several episodes at once, each through its journal."""
 
-import tempfile
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from threading import Event
@@ -13,14 +11,12 @@ from typing import Any
 
 import tenacity
 
-from brlbench.contract.agent import Agent
 from brlbench.contract.arguments import call, check_sees_rewards, names
 from brlbench.contract.external import ExternalAgent
 from brlbench.engine.environment import Environment, new_environment
 from brlbench.engine.journal import Decision, Journal, journal_path, opened
 from brlbench.engine.learners import _as_action, _steps
 from brlbench.engine.pool import Pool, batches
-from brlbench.engine.script import Script
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error, describe_exception
 from brlbench.problems.distribution import check_rewards_suit
@@ -47,22 +43,6 @@ def decide(
                 yield {running.pop(future): future.result() for future in ended}
         finally:
             stop.set()
-
-
-def scripted(agent: Agent, setting: Setting, episodes: range, pool: Pool) -> Agent:
-    """For a caller without a folder: an external agent's actions. Any other agent comes back as it is."""
-    if not isinstance(agent, ExternalAgent):
-        return agent
-    calls = len(episodes) * setting.protocol.horizon
-    warnings.warn(
-        f"{type(agent).__name__} will be asked for {calls:,} decisions, and none is kept; `brlbench.run` keeps them",
-        stacklevel=1,
-    )
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(decide(agent, setting, episodes, pool, Path(folder))) as deciding,
-    ):
-        return Script.of({number: made for ended in deciding for number, made in ended.items()})
 
 
 def _environments(setting: Setting, episodes: range, pool: Pool) -> Iterator[Environment]:

@@ -1,12 +1,10 @@
 """A copy of an archive in which a graded log is one more cell."""
 
 import json
-import tempfile
-import weakref
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import h5py
 from pydantic import TypeAdapter, ValidationError
 
 from brlbench.engine.measures import MEASURES, SCORE
@@ -17,10 +15,10 @@ from brlbench.fields import Name, explain
 from brlbench.protocol import Protocol
 from brlbench.report.data.frames import Frames
 from brlbench.report.data.groups import Group, groups_of, main_groups
-from brlbench.report.loading import load
+from brlbench.report.loading import temporary_results
 from brlbench.report.results import Results
 from brlbench.storage import hdf5
-from brlbench.storage.archive import NAME, Archive
+from brlbench.storage.archive import Archive
 from brlbench.storage.flat import flattened
 from brlbench.storage.records import Episodes
 from brlbench.study.cells import EXACT_JUDGE, LOG, AgentSpec, Cell, OfflineStep, digest, slug
@@ -39,19 +37,19 @@ def with_log(archive: Archive, name: str, setting: Setting, outcomes: Outcomes) 
         last = max(place for place, cell in enumerate(cells) if (cell.experiment, cell.test, cell.prior) == group.key)
         added.append(_cell(group, name, outcomes))
         cells.insert(last + 1, added[-1])
-    folder = tempfile.TemporaryDirectory(prefix="brlbench-")
-    with hdf5.writing(Path(folder.name, NAME)) as file, h5py.File(archive.path, driver="stdio", locking=False) as old:
+    return temporary_results(partial(_write, archive, cells, added, outcomes))
+
+
+def _write(archive: Archive, cells: list[Cell], added: list[Cell], outcomes: Outcomes, path: Path) -> None:
+    with hdf5.writing(path) as file, archive.opened() as old:
         file.attrs.update(old.attrs)
         for part in set(old) - {"study"}:
             old.copy(part, file)
         stored = [hdf5.put(file, f"cells/{cell.id}", Episodes(outcomes, []).to_arrays()) for cell in added]
-        for path, cell in zip(stored, added, strict=True):
-            file[path].attrs.update({key: getattr(cell, key) for key in ("experiment", "test", "prior", "agent")})
+        for name, cell in zip(stored, added, strict=True):
+            file[name].attrs.update({key: getattr(cell, key) for key in ("experiment", "test", "prior", "agent")})
         study = {"cells": list(map(flattened, cells)), "results": [*sorted(archive.results), *stored]}
         hdf5.put(file, "study", hdf5.get(old, "study") | {key: json.dumps(value) for key, value in study.items()})
-    results = load(folder.name)
-    weakref.finalize(results.archive, folder.cleanup)
-    return results
 
 
 def _groups_on(archive: Archive, setting: Setting) -> list[Group]:

@@ -20,7 +20,7 @@ from rich.progress import Progress
 from brlbench.agents.optimal import optimal_q
 from brlbench.contract.trained import with_training
 from brlbench.engine.loop import Play, played_with
-from brlbench.engine.outcomes import batch_size, join, take
+from brlbench.engine.outcomes import batch_size, take
 from brlbench.engine.pool import block_size, split
 from brlbench.errors import Error
 from brlbench.histories import file
@@ -40,7 +40,7 @@ from brlbench.problems.mixture import Drawn
 from brlbench.storage.archive import NAME, write_archive
 from brlbench.storage.hdf5 import UNFINISHED
 from brlbench.study.cells import Cell, digest
-from brlbench.study.in_hand import study_from
+from brlbench.study.in_hand import study_from, warn_of_the_unseen
 from brlbench.tuning.space import Choice, space_of
 
 _REVISION = 1  # raise it when the histories or their labels change
@@ -102,7 +102,9 @@ def record(
     path = Path(path).expanduser()
     if path.is_dir():
         raise Error(f"{path} is a folder; name a file, such as {path / 'histories.h5'}")
-    run = Run(*study_from(study), path.absolute().with_name(path.name + UNFINISHED))
+    document, sources = study_from(study)
+    warn_of_the_unseen(sources)
+    run = Run(document, sources, path.absolute().with_name(path.name + UNFINISHED))
     cell, *others = run.plan.cells
     if others:
         raise Error(f"a file holds one agent on one test, but these lists and repeats make {1 + len(others)}")
@@ -188,12 +190,14 @@ def _copied(path: Path, episodes: range, cell: Cell) -> Iterator[Histories]:
 def _played(workers: Workers, cell: Cell, episodes: range, bayes_q: bool) -> Iterator[Histories]:
     splitter = Splitter(workers, cell)
     tasks = ((*task, bayes_q) for part in _in_parts(episodes, cell) for task in splitter.tasks(part))
-    for histories, seconds in workers.map(_play, tasks):
-        splitter.pace = seconds / len(histories["states"])
-        yield histories
+    for parts, splitter.pace in workers.map(_play, tasks):
+        yield from parts
 
 
-def _play(context: Context, cell_id: str, choice: Choice, episodes: range, bayes_q: bool) -> tuple[Histories, float]:
+def _play(
+    context: Context, cell_id: str, choice: Choice, episodes: range, bayes_q: bool
+) -> tuple[list[Histories], float]:
+    """Batch by batch, since joining them would cost as much as writing them; and the seconds of an episode."""
     cell, started, parts = context.cells[cell_id], time.perf_counter(), []
     # The MDPs, the chance in them and the agent's own all come from streams that no study has.
     setting = replace(context.plan.setting(cell), seed=int(streams.root(cell.pool.seed, "record")))
@@ -205,10 +209,10 @@ def _play(context: Context, cell_id: str, choice: Choice, episodes: range, bayes
             run = Play(agent, setting, batch, mdps)
             run.advance(setting.protocol.horizon)
             context.kept(watch_of, cell_id).see(run)
-            parts.append(_labelled(run, bayes_q))
+            wanted = slice(max(0, episodes.start - batch.start), episodes.stop - batch.start)
+            parts.append(take(_labelled(run, bayes_q), wanted))
     context.note_inputs(cell)
-    wanted = slice(episodes.start - played.start, episodes.stop - played.start)
-    return take(join(parts), wanted), time.perf_counter() - started
+    return parts, (time.perf_counter() - started) / len(episodes)
 
 
 def _labelled(run: Play, bayes_q: bool) -> Histories:

@@ -11,7 +11,7 @@ from brlbench.storage.archive import Archive
 from brlbench.storage.records import this_machine
 from brlbench.storage.workspace import Workspace
 from brlbench.study.cells import Work
-from brlbench.study.loading import Loader, code_behind
+from brlbench.study.loading import Loader
 from brlbench.study.reads import Inputs, changed
 
 
@@ -33,7 +33,7 @@ class Context:
 
     def note_inputs(self, cell: Work) -> None:
         """Enter in the ledger what the cell's code has read so far. Call this before its work is saved."""
-        for code, keys in code_behind(cell, self.loader.folder):
+        for code, keys in self.loader.code_behind(cell):
             inputs = code.reads.inputs(self.loader.folder)
             for key in (key for key in keys if inputs - self._noted.get(key, set())):
                 self.workspace.add_inputs(key, inputs - self._noted.get(key, set()))

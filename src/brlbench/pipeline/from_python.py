@@ -2,10 +2,8 @@
 
 import shutil
 import sys
-import tempfile
 import time
 import warnings
-import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -28,26 +26,35 @@ from brlbench.pipeline.processes import Processes
 from brlbench.pipeline.publish import is_published, publish
 from brlbench.pipeline.warm_up import warm_up
 from brlbench.pipeline.workers import Workers
-from brlbench.report.loading import load
+from brlbench.report.loading import load, temporary_results
 from brlbench.report.results import Results
 from brlbench.storage.archive import NAME, write_archive
-from brlbench.storage.workspace import FOLDER
 from brlbench.study.cells import slug
 from brlbench.study.document import Document
-from brlbench.study.in_hand import study_from
+from brlbench.study.in_hand import study_from, warn_of_the_unseen
 from brlbench.study.sources import Sources
 
 
 def compare(
-    agents: Any, *, test: Any = None, prior: Any = None, cores: int = 1, progress: bool = True, **keys: Any
+    agents: Any,
+    *,
+    test: Any = None,
+    prior: Any = None,
+    out: str | Path | None = None,
+    cores: int = 1,
+    progress: bool = True,
+    **keys: Any,
 ) -> Results:
-    """Run agents on the same MDPs. Nothing is kept unless you `save` it.
+    """Run agents on the same MDPs.
 
     Parameters
     ----------
     agents : list, or dict by name
         Instances, or entries of a study.
     test, prior : anything that `distribution` takes, or a list of such
+    out : path
+        A folder for the work, the archive and the report. A later call computes only what is new or edited. Without
+        one, nothing is kept unless you `save` it, except an external agent's decisions, in results/decisions.
     cores : int
         Processes. Their number changes no result.
     progress : bool
@@ -69,19 +76,19 @@ def compare(
     for key, value in (("tests", test), ("priors", prior)):
         if value is not None and study.setdefault(key, value) is not value:
             raise Error(f"give `{key[:-1]}` or `{key}`, not both")
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="brlbench-")))
-        run = Run(*study_from(study), folder)
-        for name in dict.fromkeys(cell.agent for cell in run.plan.journalled):
-            warnings.warn(
-                f"if this is stopped, the decisions of {name} are lost; `brlbench.run` keeps them", stacklevel=2
-            )
-        with _computed(run, cores, progress) as done:
-            write_archive(folder / NAME, done.plan, done.workspace)
-        shutil.rmtree(folder / FOLDER)
-        results = load(folder)
-        weakref.finalize(results.archive, stack.pop_all().close)
-    return results
+    if out is not None:
+        return run(study, out=out, cores=cores, progress=progress)
+
+    def compute(archive: Path) -> None:
+        document, sources = study_from(study)
+        if (work := Run(document, sources, archive.parent)).plan.journalled:
+            warn_of_the_unseen(sources)
+            work.workspace.keep_journals_in(shipped.output_folder("decisions", None))
+        with _computed(work, cores, progress):
+            write_archive(archive, work.plan, work.workspace)
+        shutil.rmtree(work.workspace.folder)
+
+    return temporary_results(compute)
 
 
 def run(
@@ -116,6 +123,7 @@ def run(
         path = shipped.find_study(name := str(study))
         document, sources = Document(path), Sources(path.parent)
     folder = shipped.output_folder(name, out)
+    warn_of_the_unseen(sources)
     with _computed(Run(document, sources, folder), cpu_count() if cores is None else cores, progress) as done:
         if not is_published(done.plan, done.workspace):
             write_archive(staged := done.workspace.folder / NAME, done.plan, done.workspace)

@@ -90,8 +90,7 @@ def _published(workspace: Workspace) -> dict:
 
 
 def _seal(out: Path) -> str:
-    with (out / NAME).open("rb") as archive:
-        return archive.readline().decode()
+    return hdf5.seal_in(out / NAME).decode()
 
 
 def _was_redone(old: Path, new: Archive) -> bool:

@@ -7,13 +7,15 @@ from pathlib import Path
 from brlbench.errors import Error
 from brlbench.pipeline.publish import copy
 from brlbench.storage.archive import NAME, Archive
+from brlbench.storage.merging import merged_studies
 
 
 def restore(archive: Archive, folder: Path) -> list[Path]:
     """Write the study and its files, with the archive beside them for a run to reuse. The study comes first."""
     plan = archive.plan
     name = plan.name if plan.name.replace("-", "_").replace(" ", "_").isidentifier() else "study"
-    written = write_new(folder, {f"{name}.yaml": plan.text.encode(), **plan.files})
+    studies = {name: plan.files[name] for name in merged_studies(plan)} or {f"{name}.yaml": plan.text.encode()}
+    written = write_new(folder, {**studies, **plan.files})
     if not (folder / NAME).exists():
         copy(archive.path, folder / NAME)
         written.append(folder / NAME)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from brlbench.pipeline.from_python import compare, run
+from brlbench.pipeline.from_python import compare
 from brlbench.report.results import Results
 from brlbench.study.suite import suite_study
 
@@ -16,7 +16,7 @@ def suite(agents: Any, *, out: str | Path | None = None, cores: int = 1, progres
     agents : list, or dict by name
         As for `compare`.
     out : path
-        A folder for the work, the archive and the report. Without one, nothing is kept unless you `save` it.
+        A folder that keeps the work, as for `compare`.
     cores : int
         Processes. Their number changes no result.
     progress : bool
@@ -34,7 +34,4 @@ def suite(agents: Any, *, out: str | Path | None = None, cores: int = 1, progres
     >>> round(results.suite.query("test == 'all'")["share"].item(), 1)
     0.5
     """
-    study = suite_study(agents, **keys)
-    if out is None:
-        return compare(**study, cores=cores, progress=progress)
-    return run(study, out=out, cores=cores, progress=progress)
+    return compare(**suite_study(agents, **keys), out=out, cores=cores, progress=progress)

@@ -15,6 +15,7 @@ from brlbench.engine.script import Script
 from brlbench.errors import Error
 from brlbench.pipeline.restore import write_new
 from brlbench.storage.archive import Archive
+from brlbench.storage.merging import merged_studies
 from brlbench.study.cells import CeilingWork, Cell, Work
 from brlbench.study.expand import read_study
 from brlbench.study.loading import loaded_agent
@@ -30,17 +31,17 @@ def replay_samples(archive: Archive, count: int, run_code: bool = False) -> Iter
     """
     pool = lru_cache(4)(draw_block)
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        revived = _revived(archive.plan, folder) if run_code else None
+        revived = dict(_revived(archive.plan, Path(temporary))) if run_code else {}
         for cell in archive.plan.all_work:
             if not (episodes := archive.episodes(cell)):
                 continue
-            plan = archive.plan if archive.plan.is_replayable(cell) else revived
-            twin = cell if plan is archive.plan else _twin(cell, plan)
+            twins = ((folder, plan, twin) for folder, plan in revived.items() if (twin := _twin(cell, plan)))
+            as_it_is = Path(temporary), archive.plan, cell if archive.plan.is_replayable(cell) else None
+            folder, plan, twin = as_it_is if as_it_is[2] else next(twins, as_it_is)
             files = {(name, was) for name, was in archive.inputs.get(cell.key, ()) if not name.startswith("$")}
             files = set() if plan is archive.plan else files  # no code runs that could read them
             cwd = next((cwd for cwd in (Path.cwd(), folder) if not changed(files, folder, cwd)), None)
-            if not (plan and twin and cwd) or archive.is_unrepeatable(cell):
+            if not (twin and cwd) or archive.is_unrepeatable(cell):
                 yield cell, None
                 continue
             setting = plan.judged_setting(twin, archive.training)
@@ -49,9 +50,9 @@ def replay_samples(archive: Archive, count: int, run_code: bool = False) -> Iter
             yield cell, different
 
 
-def _twin(work: Work, revived: Plan | None) -> Work | None:
+def _twin(work: Work, revived: Plan) -> Work | None:
     """The same work. Before format 3, the place of users' code was in no revision and in no sampler's digest."""
-    for twin in (each for each in revived.all_work if each.title == work.title) if revived else []:
+    for twin in (each for each in revived.all_work if each.title == work.title or each.key == work.key):
         alike = replace(twin, pool=replace(twin.pool, test_digest=work.pool.test_digest)) if work.pool.sampler else twin
         if (
             isinstance(alike, Cell)
@@ -64,14 +65,15 @@ def _twin(work: Work, revived: Plan | None) -> Work | None:
     return None
 
 
-def _revived(plan: Plan, folder: Path) -> Plan | None:
-    """The study read anew from the archive's files."""
-    try:
-        study, *_ = write_new(folder, {f"{plan.digest}.yaml": plan.text.encode(), **plan.files})
-        return read_study(study)
-    except Error as error:
-        warnings.warn(f"the archive's code cannot be run: {error}", stacklevel=1)
-        return None
+def _revived(plan: Plan, folder: Path) -> Iterator[tuple[Path, Plan]]:
+    """Its study, or each that it was merged from, read anew from the archive's files, and by its folder."""
+    own = f"{plan.digest}.yaml"
+    for study in merged_studies(plan) or [own]:
+        try:
+            write_new(folder, {own: plan.text.encode(), **plan.files})
+            yield (folder / study).parent, read_study(folder / study)
+        except Error as error:
+            warnings.warn(f"the archive's code cannot be run: {error}", stacklevel=1)
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """results.h5, as docs/archive.md describes it. Reading one runs no code from it."""
 
 import json
+import os
+import weakref
 from collections import UserDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -38,6 +40,13 @@ NAME = "results.h5"
 
 def write_archive(path: Path, plan: Plan, workspace: Workspace | None = None) -> None:
     """The plan, with whatever the workspace has of its results. Holds one cell in memory at a time."""
+    if not workspace:
+        return write_plan(path, plan, lambda _: [], {})
+    return write_plan(path, plan, lambda file: _write_results(file, plan, workspace), _inputs(plan, workspace))
+
+
+def write_plan(path: Path, plan: Plan, results: Callable[[h5py.File], Iterable[str]], inputs: dict[str, Any]) -> None:
+    """`results` writes groups, and gives their names."""
     with hdf5.writing(path) as file:
         created = datetime.now(UTC).isoformat(timespec="seconds")
         file.attrs.update(format_version=FORMAT, brlbench=version("brlbench"), created=created)
@@ -45,11 +54,11 @@ def write_archive(path: Path, plan: Plan, workspace: Workspace | None = None) ->
             hdf5.put(file, f"files/{number}", {"content": _text_if_possible(content)})
         for digest, distribution in plan.distributions.items():
             hdf5.put(file, f"distributions/{digest}", distribution.to_arrays())
-        stored = list(_write_results(file, plan, workspace)) if workspace else []
+        stored = list(results(file))
         study = {"name": plan.name, "text": plan.text, "cells": _as_json(plan.cells)}
         study |= {"yardsticks": _as_json(plan.optimum_work)} if plan.optimum_work else {}
         study |= {"refusals": json.dumps(plan.refusals)} if plan.refusals else {}
-        study |= {"inputs": json.dumps(inputs)} if workspace and (inputs := _inputs(plan, workspace)) else {}
+        study |= {"inputs": json.dumps(inputs)} if inputs else {}
         hdf5.put(file, "study", study | {"files": json.dumps(list(plan.files)), "results": json.dumps(stored)})
 
 
@@ -66,7 +75,7 @@ def _as_json(work: Sequence[Work]) -> str:
     return json.dumps(list(map(flattened, work)))
 
 
-def _group_of(work: Work) -> str:
+def group_of(work: Work) -> str:
     return f"{'cells' if isinstance(work, Cell) and not work.is_baseline else 'optimum'}/{work.id}"
 
 
@@ -88,13 +97,13 @@ def _write_results(file: h5py.File, plan: Plan, workspace: Workspace) -> Iterato
         yield put(f"pools/{work.pool.key}", {"checksums": checksums})
     for work in [*_cut_where_precise(plan, workspace), *plan.optimum_work]:
         if episodes := workspace.read_episodes(work):
-            yield put(_group_of(work), episodes.to_arrays())
-            file[_group_of(work)].attrs.update(_attributes(work))
+            yield put(group_of(work), episodes.to_arrays())
+            file[group_of(work)].attrs.update(attributes_of(work))
             for measure, curve in curve_summaries(plan.setting(work), [episodes.outcomes], plan.stakes(work)).items():
                 yield put(f"cells/{work.id}/{measure}", curve)
 
 
-def _attributes(work: Work) -> dict[str, str]:
+def attributes_of(work: Work) -> dict[str, str]:
     """Its names, and the keys of what it rests on."""
     found = {"experiment": work.experiment, "test": work.test, "pool": work.pool.key}
     if isinstance(work, Cell):
@@ -133,10 +142,10 @@ class Archive:
     """Opens the file for each read, so that it holds no handle."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self._path = path
         if not path.is_file():
             raise Error(f"there is no file {path}")
-        with self._open() as file:
+        with self.opened() as file:
             self.attributes = dict(file.attrs)
         if not isinstance(found := self.attributes.get("format_version"), np.integer):
             raise Damaged(f"{path} is not a brlbench archive, or is damaged")
@@ -144,6 +153,10 @@ class Archive:
             raise Error(f"{path} has format {found}, newer than this brlbench reads ({FORMAT}); upgrade brlbench")
         self._study = self._get("study")
         self.results = set(json.loads(self._study["results"]))
+
+    @property
+    def path(self) -> Path:
+        return self._path
 
     @cached_property
     def plan(self) -> Plan:
@@ -173,7 +186,7 @@ class Archive:
         return from_arrays(self._get(f"distributions/{digest}"))
 
     def episodes(self, cell: Work) -> Episodes | None:
-        name = _group_of(cell)
+        name = group_of(cell)
         return Episodes.from_arrays(self._get(name)) if name in self.results else None
 
     def episodes_like(self, work: Work) -> Episodes | None:
@@ -231,11 +244,11 @@ class Archive:
         return {cell[key] for cell in json.loads(self._study["cells"]) for key in ("test_digest", "prior_digest")}
 
     def _get(self, name: str) -> dict[str, Any]:
-        with self._open() as file:
+        with self.opened() as file:
             return hdf5.get(file, name)
 
     @contextmanager
-    def _open(self) -> Iterator[h5py.File]:
+    def opened(self) -> Iterator[h5py.File]:
         try:
             # With the default driver, HDF5 refuses a file that the caller has open with other locking flags.
             with h5py.File(self.path, driver="stdio", locking=False) as file:
@@ -246,3 +259,20 @@ class Archive:
             raise
         except (OSError, KeyError, RuntimeError, TypeError, ValueError):
             raise Damaged(f"{self.path} is not a brlbench archive, or is damaged") from None
+
+
+class HeldArchive(Archive):
+    """Goes on reading its file after a later run has replaced it: the new cells have the same names."""
+
+    def __init__(self, path: Path) -> None:
+        self._seal, self._held = hdf5.seal_in(path), path
+        super().__init__(path)
+        weakref.finalize(self, os.close, handle := os.open(path, os.O_RDONLY))
+        self._held = Path(f"/dev/fd/{handle}")
+
+    @property
+    def path(self) -> Path:
+        for path in (self._path, self._held):
+            if hdf5.seal_in(path) == self._seal:
+                return path
+        raise Error(f"{self._path} has been overwritten since it was opened; load it again")

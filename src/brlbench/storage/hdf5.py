@@ -9,7 +9,7 @@ import hashlib
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedIOBase, FileIO
 from pathlib import Path
 from typing import Any
@@ -144,6 +144,13 @@ def writing(path: Path) -> Iterator[h5py.File]:
 def is_sealed(path: Path) -> bool:
     with path.open("rb") as raw:
         return raw.read(_USER_BLOCK) == _seal(raw)
+
+
+def seal_in(path: Path) -> bytes:
+    """As it was written, unchecked. It is empty if the file cannot be read."""
+    with suppress(OSError), path.open("rb") as raw:
+        return raw.readline(_USER_BLOCK)
+    return b""
 
 
 def _seal(raw: BufferedIOBase) -> bytes:

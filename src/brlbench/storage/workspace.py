@@ -114,6 +114,13 @@ class Workspace:
         """Nothing in it is ever removed."""
         return self.folder / "journals" / cell.journal_key
 
+    def keep_journals_in(self, lasting: Path) -> None:
+        """For a temporary folder. The ledger goes with them, since it tells whose they are."""
+        self.folder.mkdir(parents=True)
+        for name in ("journals", "inputs"):
+            (lasting / name).mkdir(parents=True, exist_ok=True)
+            (self.folder / name).symlink_to(lasting / name)
+
     def journals(self, cell: Cell) -> dict[int, Path]:
         """By episode, those that hold anything."""
         paths = self.journal_folder(cell).glob("*.jsonl")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from brlbench import agents
 from brlbench.contract.agent import Agent
@@ -31,7 +31,7 @@ def standard_type(written: str) -> str:
 class AgentType(NamedTuple):
     cls: type[Agent]
     code: UserCode | None = None
-    token: str = ""  # of an agent in hand: nothing tells what it depends on, so it is like no other
+    token: str = ""  # of an agent in hand, in place of its files' digest
 
     @property
     def revision(self) -> str:
@@ -53,9 +53,12 @@ def agent_type(kind: str, folder: Path, files: Sequence[str] = ()) -> AgentType:
         return AgentType(BUILT_IN[kind])
     source, _, name = kind.rpartition(":")
     code = user_code(source, folder, files)
-    found = code.get(name, "class")
+    return AgentType(checked(code.get(name, "class"), name), code)
+
+
+def checked(found: Any, name: str) -> type[Agent]:
     if not (inspect.isclass(found) and issubclass(found, Agent)):
         raise Error(f"{name} must be a subclass of brlbench.Agent or brlbench.CompiledAgent")
     if taken := set(found.model_fields) & set(AgentEntry.model_fields):
         raise Error(f"{name} cannot have a parameter called '{min(taken)}': studies use that key")
-    return AgentType(found, code)
+    return found

@@ -59,6 +59,10 @@ class AgentSpec:
     def kind(self) -> str:
         return self.type.rpartition(":")[2]
 
+    @property
+    def keyed(self) -> dict[str, Any]:
+        return {name: value for name, value in self.parameters.items() if name not in self.incidental}
+
 
 @dataclass(frozen=True)
 class OfflineStep:
@@ -212,8 +216,7 @@ class Cell(Work):
     def search_key(self) -> str:
         """Names the agent as it leaves its offline step."""
         spec, offline, (discount, horizon, reset_every) = self.spec, self.offline, self.protocol
-        parameters = {name: value for name, value in spec.parameters.items() if name not in spec.incidental}
-        agent = spec.kind, parameters, f"{self.pool.revision}.{spec.revision}"
+        agent = spec.kind, spec.keyed, f"{self.pool.revision}.{spec.revision}"
         search = self.prior_digest, self.pool.seed, discount, horizon, offline.tuning
         tuned_for = self.scoring.measure if offline.tuning and self.scoring.measure != "score" else None
         seldom = _used(reset_every=reset_every, measure=tuned_for, offline_seed=offline.seed)
@@ -223,7 +226,7 @@ class Cell(Work):
     def training_key(self) -> str:
         """Has nothing of the test."""
         spec, offline = self.spec, self.offline
-        parts = spec.kind, spec.parameters, spec.revision, self.prior_digest, offline.training, offline.seed
+        parts = spec.kind, spec.keyed, spec.revision, self.prior_digest, offline.training, offline.seed
         return f"{slug(spec.kind)}-{digest(*parts)}"
 
     @cached_property

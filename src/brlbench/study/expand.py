@@ -24,9 +24,10 @@ from brlbench.problems.distribution import Distribution, check_compatible, check
 from brlbench.problems.families import Family
 from brlbench.problems.problem import Problem
 from brlbench.study.agent_grid import NamedAgent, expand_agents
+from brlbench.study.agent_types import AgentType
 from brlbench.study.cells import AgentSpec, Cell, OfflineStep, PoolSpec, Refusal, Scoring, Work, by_kind, digest, slug
 from brlbench.study.document import Document, Place
-from brlbench.study.model import SECTIONS, Experiment, Optimum
+from brlbench.study.model import SECTIONS, AgentEntry, Experiment, Optimum
 from brlbench.study.optimum import optimum_work
 from brlbench.study.plan import Plan
 from brlbench.study.problems import Problems
@@ -175,7 +176,7 @@ class _Expansion:
         agents: dict[str, NamedAgent] = {}
         for i, entry in enumerate(self._model.agents):
             place = self._place("agents", i)
-            for agent in expand_agents(entry, place, self._document, self._sources):
+            for agent in self._in_hand(entry, place) or expand_agents(entry, place, self._document, self._sources):
                 with self._document.at(*place):
                     if agent.name in agents:
                         raise Error(f"two agents are named '{agent.name}'; remove one, or give it another `name`")
@@ -183,6 +184,14 @@ class _Expansion:
                         raise Error(f"the study is past the limit of {limits.CELLS:,} cells")
                 agents[agent.name] = agent
         return list(agents.values())
+
+    def _in_hand(self, entry: AgentEntry, place: Place) -> list[NamedAgent]:
+        if entry.name not in self._sources.agents:
+            return []
+        agent, code = self._sources.agents[entry.name], self._sources.held[entry.name]
+        return [
+            NamedAgent(entry.name, entry.type, AgentType(type(agent), token=f".{code.digest}"), agent, entry, place)
+        ]
 
     def _settings(self, most_episodes: int) -> Iterator[tuple[str, str, Setting, Stakes]]:
         model = self._model.model_copy(update={"episodes": most_episodes})
@@ -237,7 +246,8 @@ class _Expansion:
                 named.entry.files,
                 is_compiled(agent),
                 external=isinstance(agent, ExternalAgent),
-                incidental=incidental_to(agent),
+                # The revision of one in hand covers its parameters, of which a record may hold only a `repr`.
+                incidental=list(parameters_of(agent)) if named.loaded.token else incidental_to(agent),
             ),
             offline=OfflineStep(
                 tuning=self._effort(named) if space.needs_search else None,

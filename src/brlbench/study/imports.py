@@ -6,8 +6,6 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from brlbench.study.sources import read_bytes
-
 _BY_NAME = ("import_module", "__import__")
 _BY_PATH = ("spec_from_file_location", "SourceFileLoader", "run_path", "run_module")
 
@@ -33,8 +31,8 @@ def places_of(name: str) -> list[Path]:
 
 def _candidates(path: Path) -> Iterator[Path]:
     try:
-        nodes = list(ast.walk(ast.parse(read_bytes(path))))
-    except SyntaxError:  # Python will report it, if the import is ever reached
+        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+    except (SyntaxError, OSError):  # Python will report it, if the import is ever reached
         return
     for node in nodes:
         if isinstance(node, ast.Import):

@@ -1,26 +1,35 @@
 """A study given as Python data. What YAML can hold becomes its text; other agents and problems stay in hand."""
 
+import hashlib
 import io
 import json
+import re
+import sys
 import unicodedata
+import warnings
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 from ruamel.yaml import YAML
 
 from brlbench import limits
 from brlbench.contract.agent import Agent, parameters_of
 from brlbench.errors import Error
-from brlbench.fields import as_list, with_keys
+from brlbench.fields import as_list, explain, with_keys
 from brlbench.problems.distribution import Distribution
+from brlbench.problems.families import Family
 from brlbench.study.agent_grid import label
-from brlbench.study.agent_types import BUILT_IN
+from brlbench.study.agent_types import BUILT_IN, checked
 from brlbench.study.document import Document
+from brlbench.study.held_code import HeldCode
+from brlbench.study.model import AgentEntry
 from brlbench.study.problems import problem_of
 from brlbench.study.sources import Sources
+from brlbench.study.user_code import member
 
 _LARGEST_INLINE = 2_000  # numbers of an array
 _TYPES = {cls: kind for kind, cls in BUILT_IN.items()}
@@ -49,6 +58,17 @@ def study_from(given: Mapping[str, Any]) -> tuple[Document, Sources]:
     return Document(Path("study"), text.getvalue()), sources
 
 
+def warn_of_the_unseen(sources: Sources) -> None:
+    """For a caller whose work is kept."""
+    for name, code in sources.held.items():
+        if code.unseen:
+            warnings.warn(
+                f"{name if name in sources.agents else 'a sampler'} uses {' and '.join(code.unseen)}, in which no "
+                "change would show, so its work is never reused; build such things in `start`, or in a cached function",
+                stacklevel=3,
+            )
+
+
 def _name_for(source: Any, kind: str, own: dict[str, Any]) -> str:
     """Adds what is not a name to the study's own distributions."""
     if isinstance(source, str) and (source in own or not Path(source).suffix):
@@ -68,6 +88,10 @@ def _problem_entry(name: str, source: Any, sources: Sources) -> Any:
     if isinstance(source, Mapping) and _is_plain(source):
         return source
     problem = sources.problems[str(name)] = problem_of(source, {}, None)
+    if type(problem) is Family and problem.sampler:
+        code = HeldCode(problem.sampler, sources.folder)
+        problem = sources.problems[str(name)] = Family.of(code, hashlib.sha256(code.digest.encode()).digest())
+        sources.held[problem.digest] = code
     if isinstance(problem, Distribution) and not problem.matching_belief:
         raise Error(
             f"{name}: an archive cannot hold a Distribution with a `sample` of its own; "
@@ -79,16 +103,28 @@ def _problem_entry(name: str, source: Any, sources: Sources) -> Any:
 def _agent_entry(name: str | None, agent: Any, sources: Sources) -> Any:
     named = {} if name is None else {"name": str(name)}
     if isinstance(agent, str | Mapping):
-        return ({"type": agent} if isinstance(agent, str) else dict(agent)) | named
+        entry = ({"type": agent} if isinstance(agent, str) else dict(agent)) | named
+        return _from_main(entry, sources) if str(entry.get("type")).strip().startswith("__main__:") else entry
     if not isinstance(agent, Agent):
         raise Error(f"expected an agent such as BAMCP(simulations=100), not {agent!r:.60}")
     cls, given = type(agent), {k: v for k, v in parameters_of(agent).items() if k in agent.model_fields_set}
     if cls in _TYPES:
         return {"type": _TYPES[cls]} | named | given
-    title = str(name or label(cls.__name__, given)[: limits.NAME_LENGTH])
+    title = str(name or re.sub(r" at 0x\w+", "", label(cls.__name__, given))[: limits.NAME_LENGTH])
     title = unicodedata.normalize("NFC", " ".join(title.split()))  # as the study will read it
-    sources.agents[title] = agent
+    sources.agents[title], sources.held[title] = agent, HeldCode(agent, sources.folder)
     return {"type": f"{cls.__module__}:{cls.__name__}", "name": title}
+
+
+def _from_main(entry: dict[str, Any], sources: Sources) -> dict[str, Any]:
+    """No other process could import a notebook's or a script's class, so an instance stays in hand."""
+    own = {key: entry.pop(key) for key in AgentEntry.model_fields if key in entry}
+    name = own["type"].rpartition(":")[2].strip()
+    cls = checked(member(sys.modules["__main__"], "__main__", name, "class"), name)
+    try:
+        return own | _agent_entry(own.get("name"), cls(**entry), sources)
+    except ValidationError as error:
+        raise Error(f"{own['type']}: {explain(error, cls.model_fields)[1]}") from None
 
 
 def _plain(data: Any) -> Any:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import cache
 from os.path import normpath
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from brlbench.installed import BRLBENCH, is_installed, location
@@ -58,6 +58,9 @@ class Isolation:
         files = (vars(module).get("__file__") for module in self._imports.modules.values())
         return {Path(normpath(file)) for file in files if file}
 
+    def holds(self, code: CodeType) -> bool:
+        return code.co_filename in self.code_names
+
     def _owns(self, file: str) -> bool:
         path = Path(normpath(file))
         if path.is_relative_to(BRLBENCH):
@@ -76,6 +79,21 @@ class Isolation:
         sys.modules.update(new.modules)
         sys.path[:], sys.dont_write_bytecode = new.path, new.without_bytecode
         return old
+
+
+class InPlace(Isolation):
+    """For functions that the caller has loaded: imports stay as they are, and only what is read is noted."""
+
+    def __init__(self, folder: Path, codes: set[CodeType]) -> None:
+        super().__init__(folder)
+        self.codes = codes
+
+    def holds(self, code: CodeType) -> bool:
+        """Not by its file, which also has the call that runs the engine."""
+        return code in self.codes
+
+    def _swap(self, new: _Imports) -> _Imports:
+        return _Imports(sys.path[:], {}, sys.dont_write_bytecode)
 
 
 _entered: list[tuple[Isolation, _Imports]] = []  # innermost last, each with what it displaced
@@ -106,7 +124,7 @@ def _watch_what_runs() -> None:
 def _note_file(file: Any, *, writes: bool) -> None:
     """If the user's code asked for it: the engine reads its own files meanwhile."""
     isolation, frame = _entered[-1][0], inspect.currentframe()
-    while frame and frame.f_code.co_filename not in isolation.code_names:
+    while frame and not isolation.holds(frame.f_code):
         frame = frame.f_back
     name = "" if isinstance(file, int) else os.fsdecode(file)
     if frame and name and not name.endswith("RECORD") and isolation.owns(name):  # `owns` opens those itself

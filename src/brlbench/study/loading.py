@@ -1,7 +1,7 @@
 """A cell's agent, from the files that the study names or from its caller's hands."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from brlbench.errors import Error
 from brlbench.problems.problem import Problem
 from brlbench.study.agent_types import agent_type
 from brlbench.study.cells import Cell, Work
+from brlbench.study.held_code import HeldCode
 from brlbench.study.user_code import UserCode, already_loaded
 
 
@@ -21,13 +22,34 @@ class Loader(NamedTuple):
     folder: Path
     agents: Mapping[str, Agent] = {}  # by cell
     problems: Mapping[str, Problem] = {}  # by digest
+    held: Mapping[str, HeldCode] = {}  # the code of those: by an agent's name, and by a family's digest
 
-    def agent(self, cell: Cell) -> AbstractContextManager[Agent]:
-        return nullcontext(self.agents[cell.id]) if cell.id in self.agents else loaded_agent(cell, self.folder)
+    @contextmanager
+    def agent(self, cell: Cell) -> Iterator[Agent]:
+        if cell.id in self.agents:
+            with self.held[cell.agent].running():
+                yield self.agents[cell.id]
+        else:
+            with loaded_agent(cell, self.folder) as agent:
+                yield agent
 
     def revival(self, cell: Cell) -> Revival:
         """What loads the agent's code in another process."""
         return nullcontext if cell.id in self.agents else partial(loaded_agent, cell, self.folder)
+
+    def code_behind(self, cell: Work) -> Iterator[tuple[UserCode | HeldCode, set[str]]]:
+        """The cell's agent and sampler, if they are a user's and this process has them, with the keys of their work."""
+        if isinstance(cell, Cell):
+            held = self.held[cell.agent] if cell.id in self.agents else None
+            if agent := held or self._loaded(cell.spec.type, cell.spec.files):
+                yield agent, cell.work_keys - {cell.pool.key} | ({cell.journal_key} if cell.is_external else set())
+        if (named := cell.pool.sampler) and (
+            sampler := self.held.get(cell.pool.test_digest) or self._loaded(named["function"], named["files"])
+        ):
+            yield sampler, {cell.key, cell.pool.key}
+
+    def _loaded(self, name: str, files: list[str]) -> UserCode | None:
+        return already_loaded(name.rpartition(":")[0], self.folder, files)
 
 
 @contextmanager
@@ -41,12 +63,3 @@ def loaded_agent(cell: Cell, folder: Path) -> Iterator[Agent]:
         raise Error(f"the code of {cell.agent} changed during the run; run the same command again")
     with kind.running():
         yield kind.cls(**cell.spec.parameters)
-
-
-def code_behind(cell: Work, folder: Path) -> Iterator[tuple[UserCode, set[str]]]:
-    """The cell's agent and sampler, if this process has loaded them from files, with the keys of the work of each."""
-    if isinstance(cell, Cell) and (agent := already_loaded(cell.spec.type.rpartition(":")[0], folder, cell.spec.files)):
-        yield agent, cell.work_keys - {cell.pool.key} | ({cell.journal_key} if cell.is_external else set())
-    named = cell.pool.sampler
-    if named and (sampler := already_loaded(named["function"].rpartition(":")[0], folder, named["files"])):
-        yield sampler, {cell.key, cell.pool.key}

@@ -1,13 +1,14 @@
 """What a user's code takes from outside itself: files and environment variables, each with a fingerprint.
 
-A name is `$VARIABLE`, an absolute path, `./path` from the current folder, or a path from the study's folder.
+A name is `$VARIABLE`, an absolute path, `./path` from the current folder, a path from the study's folder, or `=name`
+for a Python value that an external agent in hand uses.
 """
 
 import hashlib
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from brlbench.redaction import is_secret
 
 Inputs = set[tuple[str, str]]  # names and fingerprints
 ABSENT, WRITTEN = "", "written"  # the last is for what the code writes itself, and so is no input
+VALUE = "="
 _SYSTEM = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/share/zoneinfo/")
 _BYPRODUCTS = (".pyc", ".nbi", ".nbc")
 
@@ -62,20 +64,24 @@ def name_of(file: str, folder: Path) -> str:
     path = Path(os.path.normpath(file))
     if not path.is_absolute():
         return f"./{path}"
-    return str(path.relative_to(folder) if path.is_relative_to(folder) and not path.name.startswith("$") else path)
+    return str(path.relative_to(folder) if path.is_relative_to(folder) and path.name[:1] not in "$=" else path)
 
 
-def changed(inputs: Inputs, folder: Path, cwd: Path) -> dict[str, str]:
-    """The present fingerprints of those that are not as they were."""
+def changed(inputs: Inputs, folder: Path, cwd: Path, values: Mapping[str, str] = {}) -> dict[str, str]:
+    """The present fingerprints of those that are not as they were. `values` has those of Python values."""
     written = {_path(name, folder, cwd) for name, was in inputs if was == WRITTEN}
     kept = [(name, was) for name, was in sorted(inputs) if _path(name, folder, cwd) not in written]
-    return {name: now for name, was in kept if (now := present(name, folder, cwd)) != was}
+    return {name: now for name, was in kept if (now := values.get(name) or present(name, folder, cwd)) != was}
 
 
 def present(name: str, folder: Path, cwd: Path) -> str:
     if not name.startswith("$"):
         return fingerprint(_path(name, folder, cwd))
     return hashlib.sha256(os.fsencode(os.environ[name[1:]])).hexdigest()[:16] if name[1:] in os.environ else ABSENT
+
+
+def shown(name: str) -> str:
+    return f"`{name[1:]}`" if name.startswith(VALUE) else name.removeprefix("./")
 
 
 def files_named(text: str, parameters: Any, home: Path, folder: Path, cwd: Path) -> Iterator[str]:

@@ -13,6 +13,7 @@ from brlbench.contract.agent import Agent
 from brlbench.errors import Error
 from brlbench.problems.problem import Problem
 from brlbench.study.document import Document
+from brlbench.study.held_code import HeldCode
 
 
 class Sources:
@@ -21,6 +22,7 @@ class Sources:
         self.files: dict[str, bytes] = {}  # by a relative path that stays within the study's folder
         self.agents: dict[str, Agent] = {}  # these two are by name: what a caller has in hand, and no file holds
         self.problems: dict[str, Problem] = {}
+        self.held: dict[str, HeldCode] = {}  # the code of those: by an agent's name, and by a family's digest
         self._renamed: dict[str, str] = {}
 
     def add(self, written: str) -> Path:

@@ -27,6 +27,8 @@ _loaded: dict[tuple[str, Path, tuple[str, ...]], "UserCode"] = {}
 
 def user_code(source: str, folder: Path, listed: Sequence[str] = ()) -> "UserCode":
     """`file.py` or `package.module`, for a study in `folder`, as it is now. `listed` are other files that it uses."""
+    if source == "__main__":
+        raise Error("`__main__` is no file that a study could load: name the file, or pass the object from Python")
     key = source, folder, tuple(listed)
     if key not in _loaded or _loaded[key].changed_files():
         _loaded[key] = UserCode(*key)
@@ -40,6 +42,14 @@ def already_loaded(source: str, folder: Path, listed: Sequence[str]) -> "UserCod
 def forget_loaded_code() -> None:
     """For a new run: a module holds what it read when it was loaded, and what was done with it since."""
     _loaded.clear()
+
+
+def member(module: ModuleType, source: str, name: str, kind: str) -> Any:
+    """`source` and `kind`, such as "class", are for the message."""
+    if not hasattr(module, name):
+        known = [key for key, value in vars(module).items() if callable(value)]
+        raise Error(f"{source} has no {kind} '{name}'; {suggestion(name, known)}")
+    return getattr(module, name)
 
 
 class UserCode:
@@ -69,12 +79,8 @@ class UserCode:
         return "\n".join(read_bytes(path).decode(errors="replace") for path in self._modules if path.suffix == ".py")
 
     def get(self, name: str, kind: str) -> Any:
-        """`kind`, such as "class", is for the message."""
         with self._isolation.entered():
-            if not hasattr(self._module, name):
-                known = [key for key, value in vars(self._module).items() if callable(value)]
-                raise Error(f"{self.source} has no {kind} '{name}'; {suggestion(name, known)}")
-            return getattr(self._module, name)
+            return member(self._module, self.source, name, kind)
 
     @contextmanager
     def running(self) -> Iterator[None]:

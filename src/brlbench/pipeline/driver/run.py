@@ -43,16 +43,12 @@ class Run:
         self.plan = plan = expand_study(document, sources)
         in_hand = [cell for cell in plan.cells if cell.agent in sources.agents]
         agents = {cell.id: with_defaults(sources.agents[cell.agent], *plan.told(cell)) for cell in in_hand}
-        self.loader = Loader(sources.folder, agents, {problem.digest: problem for problem in sources.problems.values()})
+        problems = {problem.digest: problem for problem in sources.problems.values()}
+        self.loader = Loader(sources.folder, agents, problems, sources.held)
         self._estimates, self.items = estimate_prices(plan, self.loader), stages.items_of(plan)
         self.out, self.workspace = out, Workspace(out / FOLDER, tidies=False)
         self.cwd, self._audit = Path.cwd(), Audit(plan, self.loader)  # users' code runs in the caller's folder
         self._lock: int | None = None
-        for name in {cell.agent for cell in in_hand if cell.is_external}:
-            warnings.warn(
-                f"{name} is an object, so no later run can reuse its decisions: name it as 'file.py:Class'",
-                stacklevel=1,
-            )
 
     @classmethod
     def of(cls, study: Path, out: Path) -> Self:
@@ -137,6 +133,8 @@ class Run:
 
     def end(self) -> None:
         """Let another run have the folder. The end of the process does so too."""
+        for code in self.loader.held.values():
+            code.settle()
         if self._lock is not None:
             os.close(self._lock)
         self._lock, self.workspace = None, Workspace(self.workspace.folder, tidies=False)

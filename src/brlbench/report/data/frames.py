@@ -42,15 +42,15 @@ class Frames:
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
-        """A row for each cell and episode, with its return and the other measures."""
+        """A row for each cell and episode, with its return, the other measures, and its agent, test and prior."""
         frames = [
-            pd.DataFrame({"cell": cell.id, "episode": episodes.outcomes["episode"]}).assign(
+            pd.DataFrame(names_of(cell) | {"episode": episodes.outcomes["episode"]}).assign(
                 **{name: sample.values for name, sample in samples_of(episodes.outcomes, {}).items()}
             )
             for cell in self.plan.cells
             if (episodes := self.archive.episodes(cell))
         ]
-        return stack(frames, ["cell", *_EPISODE_COLUMNS])
+        return stack(frames, ["cell", *_EPISODE_COLUMNS, *NAMES])
 
     @cached_property
     def curves(self) -> pd.DataFrame:

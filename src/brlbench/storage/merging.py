@@ -1,0 +1,214 @@
+"""Several archives as one, in which agents that met the same MDPs stand side by side."""
+
+import re
+import warnings
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import h5py
+import numpy as np
+
+from brlbench.engine.outcomes import Outcomes
+from brlbench.errors import Error
+from brlbench.storage.archive import Archive, attributes_of, group_of, write_plan
+from brlbench.study.cells import Cell, Work, by_kind, digest, seeds_among, slug
+from brlbench.study.plan import Plan
+
+_STUDY = "study.yaml"  # in the folder that each archive's files get
+_TEXT = """# Merged from the archives of {names}.
+# `brlbench init` gives back each of their studies in a folder of its own, under merged/.
+"""
+
+
+class _Taken(NamedTuple):
+    """A cell or a ceiling, as its own archive has it and as the merged one will."""
+
+    archive: Archive
+    old: Work
+    new: Work
+
+    @property
+    def outcomes(self) -> Outcomes:
+        stored = self.archive.episodes(self.old)
+        return stored.outcomes if stored else {"episode": np.empty(0, int)}
+
+    def contradicts(self, other: "_Taken") -> bool:
+        a, b = self.new, other.new
+        if not (isinstance(a, Cell) and isinstance(b, Cell) and a.training_key == b.training_key):
+            return False
+        if len({each.archive.training_checksum(cast(Cell, each.old).training_key) for each in (self, other)}) > 1:
+            return True
+        if a.journal_key != b.journal_key:  # which names an agent on a pool
+            return False
+        ours, theirs = self.outcomes, other.outcomes
+        _, here, there = np.intersect1d(ours["episode"], theirs["episode"], return_indices=True)
+        shared = ours.keys() & theirs.keys() & {"discounted_return", "actions"}
+        return not all(np.allclose(ours[name][here], theirs[name][there], rtol=1e-12, atol=0) for name in shared)
+
+
+def merge(archives: Sequence[Archive], path: Path) -> None:
+    taken, files = list[_Taken](), dict[str, bytes]()
+    for number, archive in enumerate(archives, 1):
+        if problems := archive.damage():  # a copy gets a new seal
+            raise Error(problems[0])
+        plan, folder = archive.plan, f"merged/{number}/"
+        files |= {folder + name: content for name, content in {**plan.files, _STUDY: plan.text.encode()}.items()}
+        taken = _with(taken, archive, folder)
+    plans = [archive.plan for archive in archives]
+    cells, added = _in_order(taken)
+    distributions = ChainMap(*(cast(Any, plan.distributions) for plan in plans))
+    text = _TEXT.format(names=", ".join(repr(plan.name) for plan in plans))
+    refusals = list(dict.fromkeys(refusal for plan in plans for refusal in plan.refusals))
+    name = " + ".join(dict.fromkeys(plan.name for plan in plans))
+    inputs: dict[str, Any] = {}  # of work that differs under one key, all: then none of it is reused
+    for key, pairs in (item for archive in archives for item in archive.inputs.items()):
+        inputs[key] = sorted({*inputs.get(key, ()), *pairs})
+    merged = Plan(name, text, files, distributions, cells, *by_kind(added), refusals)
+    write_plan(path, merged, lambda file: _copied(taken, file), inputs)
+
+
+def merged_studies(plan: Plan) -> list[str]:
+    """The files of those that it was merged from, if it was."""
+    found = [name for name in plan.files if re.fullmatch(rf"(merged/\d+/)+{_STUDY}", name)]
+    return [name for name in found if not plan.files[name].startswith(_TEXT.partition("{")[0].encode())]
+
+
+def _with(before: list[_Taken], archive: Archive, folder: str) -> list[_Taken]:
+    plan, taken = archive.plan, list(before)
+    for block in dict.fromkeys(map(_block, plan.cells)):
+        cells = [cell for cell in plan.cells if _block(cell) == block]
+        experiment, test = names = _place(cells[0], archive, before)
+        there = [each for each in taken if _block(each.new) == names]
+        optimum = [work for work in plan.optimum_work if _block(work) == block]
+        if not (earlier := [each for each in there if not _is_agent(each.new)]):
+            taken += [_Taken(archive, work, _named(work, taken, experiment=experiment, test=test)) for work in optimum]
+        elif optimum and {work.key for work in optimum} != {each.new.key for each in earlier}:
+            raise _disagreement(earlier[0].archive, archive, test, "their efforts under `optimum` differ")
+        for seeds in seeds_among(cells):
+            prior = _prior(seeds[0], archive, there)
+            new = [_apart(cell, archive, before) for cell in seeds]
+            rivals = [each for each in taken if _group(each.new) == (*names, prior)]
+            agent, twins = seeds[0].agent, [each for each in rivals if cast(Cell, each.new).agent == seeds[0].agent]
+            if twins and twins[0].new.key == new[0].key:  # the same work: keep whichever has more
+                if (len(seeds), len(archive.episodes(seeds[0]) or ())) <= (
+                    len(twins),
+                    len(twins[0].outcomes["episode"]),
+                ):
+                    continue
+                taken = [each for each in taken if not any(each is twin for twin in twins)]
+            elif twins:
+                agent = _free(agent, {cast(Cell, each.new).agent for each in rivals} | {cell.agent for cell in cells})
+                warnings.warn(f"two agents are named {seeds[0].agent}; that of {archive.path} is {agent}", stacklevel=1)
+            for old, cell in zip(seeds, new, strict=True):
+                published = cell.scoring.published and [folder * (n in plan.files) + n for n in cell.scoring.published]
+                cell = replace(cell, scoring=replace(cell.scoring, published=published))
+                cell = _named(cell, taken, experiment=experiment, test=test, prior=prior, agent=agent)
+                taken.append(_Taken(archive, old, cell))
+    return taken
+
+
+def _place(cell: Cell, archive: Archive, before: list[_Taken]) -> tuple[str, str]:
+    """The experiment and test that its own join. A test that is new there stands alone, under any protocol."""
+    others = [each for each in before if _is_agent(each.new)]
+    alike = [
+        each for each in others if each.new.test == cell.test or each.new.pool.test_digest == cell.pool.test_digest
+    ]
+    if not alike:
+        experiments = {each.new.experiment for each in others}
+        is_simple = len(experiments) == len({each.experiment for each in archive.plan.cells}) == 1
+        return (experiments.pop() if is_simple else cell.experiment), cell.test
+    alike.sort(key=lambda each: (each.new.test != cell.test, each.new.experiment != cell.experiment))
+    for each in alike:
+        if _terms(cast(Cell, each.new)) == _terms(cell):
+            return _block(each.new)
+    first, second = _terms(cast(Cell, alike[0].new)), _terms(cell)
+    differences = [f"{key} {first[key]} against {second[key]}" for key in first if first[key] != second[key]]
+    if alike[0].new.pool.test_digest != cell.pool.test_digest:
+        differences = ["two different problems have that name"]
+    raise _disagreement(alike[0].archive, archive, cell.test, ", ".join(differences))
+
+
+def _terms(cell: Cell) -> dict[str, Any]:
+    """All that agents must share to be ranked together."""
+    pool, scoring = cell.pool, cell.scoring
+    terms = {"problem": pool.test_digest, "seed": pool.seed, **pool.protocol._asdict(), "engine": pool.revision}
+    return terms | {key: getattr(scoring, key) for key in ("measure", "curves", "budgets", "suite")}
+
+
+def _prior(cell: Cell, archive: Archive, there: list[_Taken]) -> str:
+    """Its name, which is the earlier one if the same prior had another."""
+    known = {cast(Cell, each.new).prior: each for each in there if _is_agent(each.new)}
+    same = [name for name, each in known.items() if cast(Cell, each.new).prior_digest == cell.prior_digest]
+    if cell.prior in known and cell.prior not in same:
+        raise _disagreement(known[cell.prior].archive, archive, cell.test, f"two different priors are '{cell.prior}'")
+    is_free = same and not any(each.prior == same[0] for each in archive.plan.cells)
+    return same[0] if is_free and cell.prior not in known else cell.prior
+
+
+def _apart(cell: Cell, archive: Archive, before: list[_Taken]) -> Cell:
+    """With other keys if the same ones gave other results, as an external agent's or a training on a GPU may."""
+    ours = _Taken(archive, cell, cell)
+    while any(map(ours.contradicts, before)):
+        cell = replace(cell, spec=replace(cell.spec, revision=f"{cell.spec.revision}+"))
+        ours = ours._replace(new=cell)
+    return cell
+
+
+def _named(work: Work, taken: list[_Taken], **names: str) -> Any:
+    """It keeps its id unless another has that."""
+    work = replace(work, **names)  # type: ignore[arg-type]
+    if any(each.new.id == work.id for each in taken):
+        return replace(work, id=f"{slug(*list(names.values())[1:])}-{digest(work.id, names, len(taken))[:10]}")
+    return work
+
+
+def _in_order(taken: list[_Taken]) -> tuple[list[Cell], list[Work]]:
+    """Each group's cells lie together, and all of a test's get its optimum."""
+    added = [each.new for each in taken if not _is_agent(each.new)]
+    cells, solved = [cast(Cell, each.new) for each in taken if _is_agent(each.new)], set(map(_block, added))
+    groups = list(dict.fromkeys(map(_group, cells)))
+    cells.sort(key=lambda cell: groups.index(_group(cell)))
+    return [replace(cell, scoring=replace(cell.scoring, has_optimum=_block(cell) in solved)) for cell in cells], added
+
+
+def _copied(taken: list[_Taken], file: h5py.File) -> Iterator[str]:
+    """The longest come first, since cells share pools and journals."""
+    for archive, old, new in sorted(taken, key=lambda each: -each.old.episodes):
+        with archive.opened() as source:
+            for was, now in zip(_groups(old), _groups(new), strict=True):
+                if was in source and now not in file:
+                    source.copy(was, file, now)
+                    yield from (now + name[len(was) :] for name in archive.results if f"{name}/".startswith(f"{was}/"))
+        if group_of(new) in file:
+            file[group_of(new)].attrs.update(attributes_of(new))
+
+
+def _groups(work: Work) -> list[str]:
+    found = [group_of(work), f"pools/{work.pool.key}"]
+    if isinstance(work, Cell):
+        found += [f"searches/{work.search_key}", f"trainings/{work.training_key}", f"journals/{work.journal_key}"]
+    return found
+
+
+def _is_agent(work: Work) -> bool:
+    return isinstance(work, Cell) and not work.is_baseline
+
+
+def _block(work: Work) -> tuple[str, str]:
+    return work.experiment, work.test
+
+
+def _group(work: Work) -> tuple[str, ...]:
+    return (*_block(work), cast(Cell, work).prior) if _is_agent(work) else ()
+
+
+def _free(name: str, used: Iterable[str]) -> str:
+    return next(free for number in count(2) if (free := f"{name} ({number})") not in used)
+
+
+def _disagreement(first: Archive, second: Archive, test: str, difference: str) -> Error:
+    return Error(f"{first.path} and {second.path} cannot be merged: on {test}, {difference}")

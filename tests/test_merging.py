@@ -1,0 +1,106 @@
+"""`load` of several archives."""
+
+import random
+
+import pandas as pd
+import pytest
+from conftest import ROOT
+from typer.testing import CliRunner
+
+import brlbench
+from brlbench import cli
+from brlbench.agents import EGreedy
+from brlbench.pipeline.verify import replay_samples
+
+TUNED = {"type": "egreedy", "epsilon": {"tune": [0, 1]}}
+STUBBORN = """
+    import brlbench
+    class Mine(brlbench.Agent):
+        def start(self, prior, discount, rng): return self
+        def act(self, state): return ARM
+        def observe(self, state, action, next_state): pass
+"""
+
+
+def compare(agents, **keys):
+    return brlbench.compare(agents, **{"test": "GC", "episodes": 60, "progress": False, "tuning": {"pulls": 60}} | keys)
+
+
+def test_merged_archives_are_as_one_study_of_them_all(tmp_path):
+    keys = {"test": ["GC", "GDL"], "prior": ["accurate", "flat"]}
+    first, second = compare(["random"], **keys), compare([TUNED, "random"], name="later", **keys | {"test": "GC"})
+    merged = brlbench.load([first.save(tmp_path / "first.h5"), second, compare([TUNED], **keys | {"test": "GDL"})])
+    whole, saved = compare(["random", TUNED], **keys), brlbench.load(merged.save(tmp_path))
+    for name in ("comparisons", "episodes"):
+        ours, theirs = (getattr(each, name).drop(columns="cell", errors="ignore") for each in (saved, whole))
+        pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
+    cell = saved.summary["cell"][1]
+    assert saved.replay(cell, 7).discounted_return == saved.episodes.query("cell == @cell")["discounted_return"].iloc[7]
+    assert saved.candidates(cell).equals(whole.candidates(whole.summary["cell"][1]))
+    assert not saved.archive.damage()
+
+
+def test_two_agents_of_one_name_are_both_kept_and_their_code_can_be_run(archive_of, tmp_path):
+    text = "{tests: GC, episodes: 60, horizon: 20, agents: ['mine.py:Mine']}"
+    parts = [archive_of(text, {"mine.py": STUBBORN.replace("ARM", arm)}) for arm in "01"]
+    with pytest.warns(UserWarning, match=r"is Mine \(2\)"):
+        merged = brlbench.load([brlbench.load([parts[0], parts[0]]), parts[1]])
+    assert merged.comparisons[["agent_a", "agent_b"]].to_numpy().tolist() == [["Mine", "Mine (2)"]]
+    assert [different for _, different in replay_samples(merged.archive, 2, run_code=True)] == [[], []]
+    for words in (["report", str(merged.save(tmp_path))], ["init", str(tmp_path / "results.h5"), "--out", tmp_path]):
+        assert CliRunner().invoke(cli.app, list(map(str, words)), catch_exceptions=False).exit_code == 0
+    assert "Mine (2)" in (tmp_path / "report.html").read_text()
+    assert "return 1" in (tmp_path / "merged/2/mine.py").read_text()
+
+
+class Remote(brlbench.ExternalAgent):
+    def start(self, prior, discount, rng):
+        return Guesser()
+
+
+class Guesser:
+    def act(self, state):
+        self.notes = {"guess": random.SystemRandom().randrange(3)}
+        return self.notes["guess"]
+
+    def observe(self, state, action, next_state):
+        pass
+
+
+def test_two_runs_of_an_external_agent_keep_their_own_decisions(tmp_path, monkeypatch):
+    parts = []
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        parts.append(compare({name: Remote()}, episodes=4, horizon=20))
+    merged = brlbench.load(parts)
+    for cell, part in zip(merged.summary["cell"], parts, strict=True):
+        assert merged.replay(cell, 3).steps.equals(part.replay(part.summary["cell"][0], 3).steps)
+
+
+def test_the_longer_run_of_an_agent_is_kept_and_names_follow_the_first():
+    problem = brlbench.distribution("GC")
+    merged = brlbench.load([compare(["random"]), compare(["random", EGreedy()], test=problem, prior="GC", episodes=70)])
+    assert merged.summary[["test", "prior", "episodes"]].to_numpy().tolist() == [["GC", "accurate", 70]] * 2
+
+
+@pytest.mark.parametrize("name", ["format1", "format2", "format2_optimum", "format3"])
+def test_an_archive_of_any_format_merges_with_itself_unchanged(name):
+    alone, merged = brlbench.load(path := ROOT / f"tests/{name}.h5"), brlbench.load([path, path])
+    assert merged.archive.results == alone.archive.results
+    pd.testing.assert_frame_equal(merged.summary, alone.summary)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"seed": 2, "horizon": 9}, "on GC, seed 1 against 2, horizon 10 against 9"),
+        ({"measure": "total_reward"}, "measure score against total_reward"),
+        ({"distributions": {"GC": {"from": "GDL"}}}, "two different problems have that name"),
+        ({"distributions": {"flat": {"from": "GC", "scale": 2}}}, "two different priors are 'flat'"),
+    ],
+)
+def test_a_difference_is_named(keys, message):
+    parts = [compare(["random"], **{"horizon": 10, "prior": "flat"} | each) for each in ({}, keys)]
+    with pytest.raises(brlbench.Error, match=message):
+        brlbench.load(parts)
