@@ -104,6 +104,38 @@ def test_bayes_q_is_that_of_a_plain_recursion(test, tmp_path):
             counts = after(counts, actions[t], rewards[t])
 
 
+class Steady(brlbench.Agent):
+    action: int
+
+    def start(self, prior, discount, rng):
+        return self
+
+    def act(self, state):
+        return self.action
+
+    def observe(self, state, action, next_state, reward):
+        pass
+
+
+def test_an_instance_continues_its_own_recording_and_no_others(tmp_path, monkeypatch):
+    played, play = [], recording._play
+
+    def interrupted(context, cell, choice, episodes, bayes_q):
+        played.extend(episodes)
+        if played.count(16) == 1 and 16 in episodes:
+            raise KeyboardInterrupt
+        return play(context, cell, choice, episodes, bayes_q)
+
+    monkeypatch.setattr(recording, "_STEPS_A_TASK", 80)
+    monkeypatch.setattr(recording, "_play", interrupted)
+    for action, firsts in ((1, 1), (2, 2)):
+        played.clear()
+        with pytest.raises(KeyboardInterrupt):
+            recorded(tmp_path / f"{action}.h5", Steady(action=1))
+        assert (recorded(tmp_path / f"{action}.h5", Steady(action=action))["actions"] == action).all()
+        assert played.count(0) == firsts
+
+
 def test_an_interrupted_recording_continues_and_a_finished_one_grows(tmp_path, monkeypatch):
     whole, played, play = recorded(tmp_path / "whole.h5"), [], recording._play
 
@@ -167,7 +199,7 @@ class Taught(brlbench.TrainedAgent):
 @pytest.mark.ci
 def test_agents_have_their_offline_step_first(tmp_path):
     assert (recorded(tmp_path / "taught.h5", Taught(), episodes=300)["actions"] == np.full((300, 10), 2)).all()
-    with pytest.raises(Error, match="already exists"):  # nothing tells whether it is still the same agent
+    with pytest.raises(Error, match="already exists"):  # a finished file does not tell what its agent read
         recorded(tmp_path / "taught.h5", Taught(), episodes=300)
     tuned = recorded(tmp_path / "tuned.h5", EGreedy(epsilon={"tune": [1, 0]}), "GC")
     assert are_equal(tuned, recorded(tmp_path / "greedy.h5", EGreedy(epsilon=0), "GC"))

@@ -33,12 +33,17 @@ def expert_actions(setting: Setting, mdps: MDPs | Drawn, env: Environment) -> Ar
 
 
 @inline
-def _choose(solver: Induction, barred: Array, tie: float, policy: Array) -> None:
-    """Write the last backup's policy."""
+def _choose(solver: Induction, barred: Array, tie: float, policy: Array) -> float:
+    """Write the last backup's policy. Gives the least by which its actions lead all others."""
+    lead = inf
     for x in range(len(policy)):
+        best = 0.0
         for u in range(solver.actions - 1, -1, -1):
             gap = solver.values[1, x] - solver.q[np.uint64(x * solver.actions + u)] - barred[x, u]
             policy[x] = u if gap <= tie else policy[x]
+            lead, best = min(lead, gap if gap > tie else inf), best + (gap <= tie)
+        lead = lead if best == 1 else 0.0
+    return lead
 
 
 @entry
@@ -58,12 +63,15 @@ def _follow(
     for task in range(len(bounds) - 1):
         load_mdp(mdps, order[bounds[task]], solver)
         solver.values[0] = 0
-        is_settled = False
         for steps_left in range(1, round + 1):
-            if not is_settled:
-                is_settled = step_back(solver) <= _SETTLED * tie
-                _choose(solver, barred, tie, policy)
+            moved, lead = step_back(solver), _choose(solver, barred, tie, policy)
+            # Each later backup moves a gap by γ times as much at most, so a lead beyond their sum is final.
+            is_settled = moved <= _SETTLED * tie or (lead - tie) * (1 - solver.discount) > 2 * moved
             for start in range(0, horizon, round):
                 t = min(start + round, horizon) - steps_left
-                for i in order[bounds[task] : bounds[task + (t >= start)]]:
-                    out[i, t] = policy[states[i, t]]
+                for i in range(bounds[task], bounds[task + (t >= start)]):
+                    episode = np.uint64(order[np.uint64(i)])
+                    for step in range(start if is_settled else t, t + 1):
+                        out[episode, np.uint64(step)] = policy[states[episode, np.uint64(step)]]
+            if is_settled:
+                break

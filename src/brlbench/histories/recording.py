@@ -18,10 +18,12 @@ from rich.console import Console
 from rich.progress import Progress
 
 from brlbench.agents.optimal import optimal_q
+from brlbench.contract.agent import Agent
 from brlbench.contract.trained import with_training
 from brlbench.engine.loop import Play, played_with
 from brlbench.engine.outcomes import batch_size, take
 from brlbench.engine.pool import block_size, split
+from brlbench.engine.setting import Setting
 from brlbench.errors import Error
 from brlbench.histories import file
 from brlbench.histories.bounds import exact_belief
@@ -45,6 +47,7 @@ from brlbench.tuning.space import Choice, space_of
 
 _REVISION = 1  # raise it when the histories or their labels change
 _STEPS_A_TASK = 2**19
+_STEPS_A_BATCH, _BATCH_BYTES = 2**18, 2**24
 _SAVE_SECONDS = 3
 _START_SECONDS = 5  # of a process: it is started only for as much work
 
@@ -204,7 +207,7 @@ def _play(
     with context.loader.agent(cell) as loaded:
         agent = with_training(space_of(loaded).choose(choice), context.kept(training_of, cell_id))
         played = played_with(agent, setting, episodes)
-        for batch in split(played, min(block_size(setting.test), batch_size(agent, setting))):
+        for batch in split(played, _batch(agent, setting)):
             mdps = setting.test.draw_mdps(streams.keys(streams.root(setting.seed, "record"), batch))
             run = Play(agent, setting, batch, mdps)
             run.advance(setting.protocol.horizon)
@@ -213,6 +216,13 @@ def _play(
             parts.append(take(_labelled(run, bayes_q), wanted))
     context.note_inputs(cell)
     return parts, (time.perf_counter() - started) / len(episodes)
+
+
+def _batch(agent: Agent, setting: Setting) -> int:
+    """A pool's block or, for short episodes on small MDPs, several: starting a batch takes a millisecond."""
+    block, lanes = block_size(setting.test), batch_size(agent, setting)
+    blocks = min(_STEPS_A_BATCH // setting.protocol.horizon, _BATCH_BYTES // setting.test.mdp_bytes) // block
+    return min(block * max(1, blocks), lanes)
 
 
 def _labelled(run: Play, bayes_q: bool) -> Histories:
