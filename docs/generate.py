@@ -1,13 +1,18 @@
 """Write what is derived from the models: docs/reference.md and the study's JSON Schema. Run by `make docs`."""
 
+import inspect
 import json
+import re
+from functools import cached_property
 from pathlib import Path
 
 import typer
 
-from brlbench import cli, limits
+import brlbench
+from brlbench import cli, compiled, limits, plots, theory
 from brlbench.contract.ranges import Range
 from brlbench.problems.domains import DOMAINS, RELATIVE_PRIORS, built_in
+from brlbench.report.results import Results
 from brlbench.study.agent_types import BUILT_IN
 from brlbench.study.model import SECTIONS, AgentEntry, Experiment
 from brlbench.study.problem_kinds import KINDS
@@ -81,6 +86,49 @@ def commands():
     return table(["Command", "Does"], rows)
 
 
+def signature(thing):
+    """Without types, which the docstring gives in words. An agent's parameters are its fields."""
+    if not (inspect.isroutine(thing) or inspect.isfunction(inspect.unwrap(thing)) or thing is brlbench.Distribution):
+        return ""
+    found = inspect.signature(thing)
+    bare = [each.replace(annotation=each.empty) for name, each in found.parameters.items() if name != "self"]
+    return str(found.replace(parameters=bare, return_annotation=found.empty))
+
+
+def entries(text):
+    """A docstring's list of `name : type`, each with its indented description."""
+    for head, *about in (entry.splitlines() for entry in re.split(r"\n(?=\S)", text.strip())):
+        yield *head.partition(" : ")[::2], " ".join(map(str.strip, about))
+
+
+def documented(name, thing):
+    """All of its docstring but the examples."""
+    summary, *rest = re.split(r"\n\n(\w+)\n-+\n", inspect.getdoc(thing).partition("\n\n>>>")[0])
+    parts = [f"**`{name}{signature(thing)}`**", summary]
+    for title, text in zip(rest[::2], rest[1::2], strict=True):
+        if title == "Returns":
+            parts += [f"Returns: {kind.rstrip('.')}. {about}".strip() for kind, _, about in entries(text)]
+        elif title != "Examples":
+            rows = [[f"`{names}`", kind, about] for names, kind, about in entries(text.replace("|", r"\|"))]
+            parts.append(table([title, "Type", "Meaning"], rows))
+    return parts
+
+
+def python():
+    yield from ("## Python", "`help(NAME)` adds an example. [Work from Python](python.md) shows how these go together.")
+    for module in (brlbench, plots, compiled, theory):
+        yield f"### `{module.__name__}`"
+        for name in sorted(module.__all__, key=lambda name: name[0].isupper()):
+            yield from documented(f"{module.__name__.rpartition('.')[2]}.{name}", getattr(module, name))
+    yield from ("### `Results`", inspect.getdoc(Results).partition("\n\n")[0])
+    public = [each for each in inspect.getmembers(Results) if each[0][0] != "_" and "Not public" not in each[1].__doc__]
+    frames = {name: each for name, each in public if isinstance(each, property | cached_property)}
+    yield table(
+        ["Attribute", "Holds"], [[f"`{name}`", " ".join(each.__doc__.split())] for name, each in frames.items()]
+    )
+    yield from (part for name, each in public if name not in frames for part in documented(f"results.{name}", each))
+
+
 def reference():
     problems = [
         [f"`{name}`", built_in(name).states, built_in(name).actions, about] for name, (about, _) in DOMAINS.items()
@@ -90,7 +138,7 @@ def reference():
         "# Reference",
         "Generated from the code by `make docs`. [Studies](studies.md) shows how these keys go together.",
         "[Commands](#commands) · [Keys of a study](#a-study-or-one-of-its-experiments) · [Agents](#agents) · "
-        "[Distributions](#distributions) · [Limits](#limits)",
+        "[Distributions](#distributions) · [Python](#python) · [Limits](#limits)",
         "## Commands",
         "STUDY is a file, or a shipped study's name. NAME is a shipped study's name, or an archive.",
         commands(),
@@ -112,6 +160,7 @@ def reference():
         ),
         "## Distributions",
         table(["Name", "States", "Actions", "What it is"], problems),
+        *python(),
         "## Limits",
         table(["Past this, input is refused", "Limit"], [[what, f"{limit:,.16g}"] for what, limit in LIMITS.items()]),
     ]

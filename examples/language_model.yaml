@@ -1,4 +1,4 @@
-# A small language model beside Thompson sampling. Start examples/serve_smollm.sh first: see docs/language-models.md.
+# A small language model beside Thompson sampling. Start examples/serve_smollm.sh first: see docs/in-context.md.
 tests: good_arm_hard
 optimum: true
 agents:

@@ -1,7 +1,7 @@
 """One small network, trained on the same histories with two kinds of label. It needs the `jax` extra.
 
 The expert knows the goal, and its actions are what DPT (Lee et al., 2023) imitates. `bayes_q` gives the actions that
-are best for an agent that has seen only the history. JAX trains, and NumPy plays. docs/histories.md has the results.
+are best for an agent that has seen only the history. JAX trains, and NumPy plays. docs/in-context.md has the results.
 """
 
 from typing import Literal

@@ -28,7 +28,7 @@ from brlbench.study.published import SHIPPED, read_figures
 README = ROOT / "README.md"
 PAGES = [README, ROOT / "config/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # Their commands need a cluster, a server or a peer's build, or start these tests. They are checked for spelling only.
-NOT_FOR_A_SHELL = {"clusters.md", "speed.md", "architecture.md", "language-models.md"}
+NOT_FOR_A_SHELL = {"clusters.md", "speed.md", "architecture.md", "in-context.md"}
 # The most effort that a test spends on a study that no command of its page runs.
 CAPS = {"episodes": 4, "horizon": 20, "pulls": 100, "samples": 1000, "scenarios": 2}
 
@@ -94,12 +94,13 @@ def test_a_reader_can_follow_the_page(page, smoke, archive_of, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     (tmp_path / "results/smoke").mkdir(parents=True)
     shutil.copy(smoke, "results/smoke/results.h5")
-    printed = ""
+    printed, names = "", {}
     for snippet in snippets(page):
         path = save(snippet)
         match snippet.info, path.name:
             case "python", _:
-                if agent := runpy.run_path(path).get("MyAgent"):
+                names = runpy.run_path(path, names if snippet.content.startswith("# continued\n") else None)
+                if agent := names.get("MyAgent"):
                     assert brlbench.evaluate(agent(), test="GC", episodes=60).adjusted_mean > 33  # random scores 31.7
             case "yaml", "snippet":
                 study = json.dumps(capped({key: CAPS[key] for key in ("episodes", "horizon")} | YAML().load(path)))

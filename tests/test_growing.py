@@ -22,8 +22,10 @@ NOTEBOOK = """
     import dataclasses, enum, functools, logging, threading, typing
     import numba, numpy as np, pydantic, brlbench
     import helpers
+    from numpy.random import normal
 
     BONUS, WEIGHTS, UNUSED, LOCK, STARTS = 0.5, np.zeros(3000), 1, threading.Lock(), []
+    normal()
     PRIOR, LOG = brlbench.distribution("GC"), logging.getLogger("mine")
 
     class Mood(enum.Enum):
@@ -48,7 +50,7 @@ NOTEBOOK = """
         return int(np.argmax(np.maximum(scores, floor))) * (Mood.CALM.value in {"calm", "mild", "cool"}) + SHIFT
 
     def rarely():
-        return compiled(helpers.scale()), cached(), Pair(), Settings(), PRIOR.states, LOG
+        return compiled(helpers.scale()), cached(), Pair(), Settings(), PRIOR.states, LOG, normal
 
     @dataclasses.dataclass
     class Learner:

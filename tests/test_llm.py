@@ -169,7 +169,7 @@ def test_a_summary_counts_and_a_template_keeps_its_other_braces():
 
 def test_the_page_shows_the_example():
     study = (ROOT / "examples/language_model.yaml").read_text().partition("\n")[2]
-    assert study in (ROOT / "docs/language-models.md").read_text(encoding="utf-8")
+    assert study in (ROOT / "docs/in-context.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import copyreg
 import dis
 import hashlib
 import io
+import random
 import socket
 import ssl
 import sys
@@ -35,6 +36,8 @@ from brlbench.study.imports import places_of
 _SCALARS = (bool, int, float, complex, type(None), type(...))
 _LOCKS = type(threading.Lock()), type(threading.RLock())
 _HANDLES = (*_LOCKS, threading.local, socket.socket, ssl.SSLContext)  # no pickle holds them, and they decide no number
+# The engine seeds these for each episode. SciPy's distributions refer to one.
+_GLOBAL_STREAMS = random.seed.__self__, np.random.random.__self__  # type: ignore[attr-defined]
 _DERIVED = ("__pydantic_", "__dataclass_", "_abc_", "__signature__", "__firstlineno__", "__slotnames__")
 _ANY_NAME = {"globals": globals, "eval": eval, "exec": exec, "__import__": __import__, "import_module": import_module}
 _ANY_MEMBER = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller"}
@@ -181,6 +184,8 @@ def _is_own(path: Path) -> bool:
 
 def _contents(value: Any) -> Any:
     """What a pickle would hold, or should. It raises if there is no telling."""
+    if any(value is shared for shared in _GLOBAL_STREAMS):
+        return None
     if isinstance(value, CellType):
         return value.cell_contents
     if isinstance(value, weakref.ref):
