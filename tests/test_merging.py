@@ -49,6 +49,7 @@ def test_two_agents_of_one_name_are_both_kept_and_their_code_can_be_run(archive_
     assert [different for _, different in replay_samples(merged.archive, 2, run_code=True)] == [[], []]
     for words in (["report", str(merged.save(tmp_path))], ["init", str(tmp_path / "results.h5"), "--out", tmp_path]):
         assert CliRunner().invoke(cli.app, list(map(str, words)), catch_exceptions=False).exit_code == 0
+    assert all(cell.spec.type.removesuffix(":Mine") in merged.plan.files for cell in merged.plan.cells)
     assert "Mine (2)" in (tmp_path / "report.html").read_text()
     assert "return 1" in (tmp_path / "merged/2/mine.py").read_text()
 

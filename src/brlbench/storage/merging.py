@@ -16,6 +16,7 @@ from brlbench.engine.outcomes import Outcomes
 from brlbench.errors import Error
 from brlbench.storage.archive import Archive, attributes_of, group_of, write_plan
 from brlbench.study.cells import Cell, Work, by_kind, digest, seeds_among, slug
+from brlbench.study.in_hand import IN_HAND
 from brlbench.study.plan import Plan
 
 _STUDY = "study.yaml"  # in the folder that each archive's files get
@@ -61,7 +62,8 @@ def merge(archives: Sequence[Archive], path: Path) -> None:
     plans = [archive.plan for archive in archives]
     cells, added = _in_order(taken)
     distributions = ChainMap(*(cast(Any, plan.distributions) for plan in plans))
-    text = _TEXT.format(names=", ".join(repr(plan.name) for plan in plans))
+    lacking = dict.fromkeys(line for plan in plans for line in plan.text.splitlines(True) if line.startswith(IN_HAND))
+    text = "".join(lacking) + _TEXT.format(names=", ".join(repr(plan.name) for plan in plans))
     refusals = list(dict.fromkeys(refusal for plan in plans for refusal in plan.refusals))
     name = " + ".join(dict.fromkeys(plan.name for plan in plans))
     inputs: dict[str, Any] = {}  # of work that differs under one key, all: then none of it is reused
@@ -74,7 +76,7 @@ def merge(archives: Sequence[Archive], path: Path) -> None:
 def merged_studies(plan: Plan) -> list[str]:
     """The files of those that it was merged from, if it was."""
     found = [name for name in plan.files if re.fullmatch(rf"(merged/\d+/)+{_STUDY}", name)]
-    return [name for name in found if not plan.files[name].startswith(_TEXT.partition("{")[0].encode())]
+    return [name for name in found if _TEXT.partition("{")[0].encode() not in plan.files[name]]
 
 
 def _with(before: list[_Taken], archive: Archive, folder: str) -> list[_Taken]:
@@ -104,9 +106,9 @@ def _with(before: list[_Taken], archive: Archive, folder: str) -> list[_Taken]:
                 agent = _free(agent, {cast(Cell, each.new).agent for each in rivals} | {cell.agent for cell in cells})
                 warnings.warn(f"two agents are named {seeds[0].agent}; that of {archive.path} is {agent}", stacklevel=1)
             for old, cell in zip(seeds, new, strict=True):
-                published = cell.scoring.published and [folder * (n in plan.files) + n for n in cell.scoring.published]
-                cell = replace(cell, scoring=replace(cell.scoring, published=published))
-                cell = _named(cell, taken, experiment=experiment, test=test, prior=prior, agent=agent)
+                cell = _named(
+                    _moved(cell, plan, folder), taken, experiment=experiment, test=test, prior=prior, agent=agent
+                )
                 taken.append(_Taken(archive, old, cell))
     return taken
 
@@ -156,6 +158,21 @@ def _apart(cell: Cell, archive: Archive, before: list[_Taken]) -> Cell:
         cell = replace(cell, spec=replace(cell.spec, revision=f"{cell.spec.revision}+"))
         ours = ours._replace(new=cell)
     return cell
+
+
+def _moved(cell: Cell, plan: Plan, folder: str) -> Cell:
+    """It names its archive's files where they now lie. No key has their names."""
+
+    def moved(name: str) -> str:
+        return folder + name if set(plan.files) & {name, name.rpartition(":")[0]} else name
+
+    published, sampler = cell.scoring.published, cell.pool.sampler
+    return replace(
+        cell,
+        spec=replace(cell.spec, type=moved(cell.spec.type)),
+        scoring=replace(cell.scoring, published=published and list(map(moved, published))),
+        pool=replace(cell.pool, sampler=sampler and sampler | {"function": moved(sampler["function"])}),
+    )
 
 
 def _named(work: Work, taken: list[_Taken], **names: str) -> Any:

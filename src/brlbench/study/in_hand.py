@@ -31,6 +31,7 @@ from brlbench.study.problems import problem_of
 from brlbench.study.sources import Sources
 from brlbench.study.user_code import member
 
+IN_HAND = "# Given as Python objects, which this text does not hold:"
 _LARGEST_INLINE = 2_000  # numbers of an array
 _TYPES = {cls: kind for kind, cls in BUILT_IN.items()}
 
@@ -53,7 +54,7 @@ def study_from(given: Mapping[str, Any]) -> tuple[Document, Sources]:
         data["agents"] = [_agent_entry(name, agent, sources) for name, agent in named]
     text = io.StringIO()
     if held := [*sources.agents, *sources.problems]:
-        text.write(f"# Given as Python objects, which this text does not hold: {json.dumps(held)}\n")
+        text.write(f"{IN_HAND} {json.dumps(held)}\n")
     YAML().dump(_plain(data), text)
     return Document(Path("study"), text.getvalue()), sources
 
