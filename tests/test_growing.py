@@ -156,7 +156,7 @@ READER = """
         def act(self, state): return len(open("arm" + ".txt").read()) % 2
         def observe(self, state, action, next_state): pass
     def draw(rng):
-        return brlbench.Distribution(probabilities=[[[1], [1]]], rewards=[[[0], [PRIZE]]])
+        return brlbench.Distribution(probabilities=rng.dirichlet([1, 1], (2, 2)), rewards=[[0, PRIZE]] * 2)
     PRIZE = 1
 """
 

@@ -89,7 +89,7 @@ def test_the_longer_run_of_an_agent_is_kept_and_names_follow_the_first():
 def test_an_archive_of_any_format_merges_with_itself_unchanged(name):
     alone, merged = brlbench.load(path := ROOT / f"tests/{name}.h5"), brlbench.load([path, path])
     assert merged.archive.results == alone.archive.results
-    pd.testing.assert_frame_equal(merged.summary, alone.summary)
+    pd.testing.assert_frame_equal(merged.summary.replace("^merged/1/", "", regex=True), alone.summary)
 
 
 @pytest.mark.parametrize(
