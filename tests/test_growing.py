@@ -162,7 +162,10 @@ READER = """
 
 
 @pytest.mark.filterwarnings("ignore:cells were changed")
-def test_a_sampler_in_hand_is_kept_too_and_a_file_that_was_read_counts(kernel, tmp_path, capsys):
+def test_a_sampler_in_hand_is_kept_too_and_a_file_that_was_read_counts(kernel, tmp_path, capsys, monkeypatch):
+    for most in ("survey._MOST_MDPS", "pool._LARGEST_BLOCK"):  # a family's draws would take most of the time
+        monkeypatch.setattr(f"brlbench.engine.{most}", 64)
+
     def total(main):
         keys = KEYS | {"test": main.draw, "prior": "flat", "progress": True}
         return brlbench.compare([main.Mine()], out="idea", **keys).summary["total_reward"][0]
