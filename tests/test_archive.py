@@ -24,6 +24,7 @@ FORMAT_1 = Path(__file__).parent / "format1.h5"  # as released: never write it a
 FORMAT_2 = Path(__file__).parent / "format2.h5"  # likewise
 WITH_OPTIMUM = Path(__file__).parent / "format2_optimum.h5"  # likewise
 FORMAT_3 = Path(__file__).parent / "format3.h5"  # likewise
+WITH_OUTSIDERS = Path(__file__).parent / "format3_outsiders.h5"  # likewise: a large problem, a journal and a log
 NEW = {"revision": "", "stakes": None}
 REVISED = Path(__file__).parent / "revised.h5"  # the agents whose revision has risen since
 pytestmark = pytest.mark.filterwarnings("ignore:with fewer")
@@ -78,8 +79,20 @@ def test_format_3_opens_whole_and_keeps_its_keys(tmp_path):
     assert [(work.id, work.key) for work in again.all_work] == [(work.id, work.key) for work in results.plan.all_work]
 
 
+def test_a_large_problem_a_journal_and_a_log_open_whole():
+    results = brlbench.load(WITH_OUTSIDERS)
+    assert not results.archive.damage() and results.summary["agent"].tolist() == ["egreedy", "Remote", "theirs"]
+    assert all(problem.digest == digest for digest, problem in results.plan.distributions.items())
+    replay = results.replay(results.summary["cell"][1], 2)
+    assert replay.steps["action"].tolist() == [0] * 10 and replay.transitions[5, 0, 4:7].tolist() == [0.1, 0, 0.9]
+    assert replay.discounted_return == results.episodes.query("agent == 'Remote'")["discounted_return"].iloc[2]
+
+
 @pytest.mark.ci
 def test_format_3_replays():
+    results = brlbench.load(WITH_OUTSIDERS)
+    gains = [results.replay(results.summary["cell"][0], episode).discounted_return for episode in range(4)]
+    assert gains == results.episodes["discounted_return"][:4].tolist()
     assert [different for _, different in replay_samples(Archive(FORMAT_3), 20)] == [[]] * 16
 
 

@@ -17,6 +17,7 @@ from brlbench.report.tables.optimum import optimum_tables
 from brlbench.report.tables.overview import overview_table
 from brlbench.report.tables.suite import headline, ranking_table
 from brlbench.report.text import with_code
+from brlbench.study.in_hand import IN_HAND
 from brlbench.study.plan import Plan
 
 
@@ -33,7 +34,7 @@ def page(frames: Frames, tables: dict[Group, Table], more: dict[str, list[Table]
     opening = groups if len(by_test(groups)) == 1 else main
     return template.render(
         plan=frames.plan,
-        is_from_objects="# Given as Python objects" in frames.plan.text,
+        is_from_objects=IN_HAND in frames.plan.text,
         archive=frames.archive.attributes,
         episodes=(frames.summary["episodes"] * frames.summary["repeats"]).sum(),
         findings=[headline(suite)] if suite else finding.conclusions(groups),

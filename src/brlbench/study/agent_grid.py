@@ -5,7 +5,6 @@ from itertools import product
 from math import prod
 from types import UnionType
 from typing import Any, NamedTuple, Union, get_args, get_origin
-from uuid import uuid4
 
 from pydantic import ValidationError
 
@@ -30,11 +29,6 @@ class NamedAgent(NamedTuple):
 
 
 def expand_agents(entry: AgentEntry, place: Place, document: Document, sources: Sources) -> list[NamedAgent]:
-    if entry.name in sources.agents:
-        agent = sources.agents[entry.name]
-        return [
-            NamedAgent(entry.name, entry.type, AgentType(type(agent), token=f".{uuid4().hex}"), agent, entry, place)
-        ]
     with document.at(*place, "type"):
         kind = standard_type(entry.type)
         loaded = agent_type(kind, sources.folder, entry.files)

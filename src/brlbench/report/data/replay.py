@@ -1,8 +1,8 @@
 """One episode, played again step by step."""
 
 import warnings
-from dataclasses import dataclass, field
-from functools import cached_property, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
