@@ -87,31 +87,36 @@ def gittins_table(successes: float, failures: float, discount: float, pulls: int
     """The index of a Beta arm after [pulls, successes] more, to about 10⁻⁴."""
     ahead = min(_LOOK_AHEAD, ceil(log(1e-3) / log(max(discount, 0.1))))
     table = np.zeros((pulls + 1, pulls + 1))
-    _calibrate(successes, failures, discount, np.zeros((pulls + ahead + 2, _PRICES + 1)), table)
+    prices = np.arange(_PRICES + 1) / _PRICES
+    _calibrate(successes, failures, discount, prices, np.zeros((pulls + ahead + 2, _PRICES + 1)), table)
     return table
 
 
 @entry
-def _calibrate(successes: float, failures: float, discount: float, worth: Array, table: Array) -> None:
+def _calibrate(successes: float, failures: float, discount: float, prices: Array, worth: Array, table: Array) -> None:
     """The index is the price a step at which to pull is as good as to retire on that price for ever.
 
     `worth[s, i]` is what an arm with s more successes is worth, a step, above the price i/_PRICES. One backward
-    induction serves all prices, and the index is interpolated between two.
+    induction serves all prices, and the index is interpolated between two. Past an arm's index its worth is negative
+    and counts as 0, so higher prices are left as they were.
     """
     depth = len(worth) - 1
-    for n in range(depth, -1, -1):
+    for s in range(depth + 1):
+        for i in range(len(prices)):
+            worth[s, i] = (successes + s) / (successes + failures + depth) - prices[i]
+    for n in range(depth - 1, -1, -1):
+        end = 1
         for s in range(n + 1):
-            mean = (successes + s) / (successes + failures + n)
-            here, after_success = worth[s], worth[min(s + 1, depth)]
-            for i in range(_PRICES + 1):
-                now = mean - i / _PRICES
+            mean, here, after_success = (successes + s) / (successes + failures + n), worth[s], worth[s + 1]
+            while end < _PRICES and after_success[end] > 0:  # a success raises the index
+                end += 1
+            for i in range(end + 1):
                 later = mean * max(after_success[i], 0.0) + (1 - mean) * max(here[i], 0.0)
-                here[i] = now if n == depth else (1 - discount) * now + discount * later
+                here[i] = (1 - discount) * (mean - prices[i]) + discount * later
             if n < len(table):
-                i = int(mean * _PRICES)
-                while i < _PRICES - 1 and here[i + 1] > 0:
-                    i += 1
-                i = min(i, _PRICES - 1)
+                i = end - 1
+                while i > 0 and here[i] <= 0:
+                    i -= 1
                 table[n, s] = (i + here[i] / (here[i] - here[i + 1])) / _PRICES
 
 

@@ -1,4 +1,4 @@
-"""The agents that play a mixture's optimum, and its floor."""
+"""The agent that plays a mixture's floor."""
 
 from typing import ClassVar, NamedTuple
 
@@ -8,33 +8,15 @@ from pydantic import Field
 from brlbench.agents.compiled import CompiledAgent
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import Belief, count, forget
-from brlbench.beliefs.masks import allows, best_action, random_action
+from brlbench.beliefs.masks import allows, random_action
 from brlbench.beliefs.mixture import draw_hypothesis
 from brlbench.contract.hooks import Demands
 from brlbench.errors import Error
 from brlbench.fields import Depth
-from brlbench.hidden import exact
 from brlbench.hidden.walks import BEAM, best_walks, objection_to_walks
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.mixture import Mixture
 from brlbench.protocol import Protocol
-
-
-class ExactPlay:
-    """The kernels of `optimal` on a mixture. Its memory is a cursor and a mask."""
-
-    @staticmethod
-    def reset(memory: tuple, rng: Array) -> None:
-        exact.restart(memory[0])
-
-    @staticmethod
-    def act(memory: tuple, x: int, rng: Array) -> int:
-        exact.write_q(memory[0], x)
-        return best_action(memory[1], x, memory[0].q, rng)
-
-    @staticmethod
-    def observe(memory: tuple, x: int, u: int, y: int, rng: Array, reward: float) -> None:
-        exact.advance(memory[0], x, u, y, reward)
 
 
 class Walker(NamedTuple):

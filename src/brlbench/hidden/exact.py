@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from brlbench.arrays import Array
+from brlbench.beliefs import cursor
 from brlbench.hidden.graph import Graph, Scratch, graph_of, learn, scratch_for, slot_of
 from brlbench.hidden.symmetry import standardise
 from brlbench.kernels.clock import charged_table
-from brlbench.kernels.jit import entry, inline, kernel
+from brlbench.kernels.jit import entry, inline
 from brlbench.problems.mixture import Mixture
 from brlbench.protocol import Protocol
 
 _TIE = 4e-7  # of the largest value
+_ONE = np.uint64(1)
 
 
 class _Fields(NamedTuple):
@@ -55,7 +57,7 @@ def solved(mixture: Mixture, protocol: Protocol) -> Solution:
     return Solution(graph, later, first, float(protocol.discount), _TIE * largest, score)
 
 
-def cursor(mixture: Mixture, protocol: Protocol) -> Cursor:
+def cursor_for(mixture: Mixture, protocol: Protocol) -> Cursor:
     solution, (logs, states, actions) = solved(mixture, protocol), (len(mixture.weights), *mixture.allowed.shape)
     whole = (np.zeros(size, np.int64) for size in (logs, states, actions, 1))
     return Cursor(solution, scratch_for(solution.graph.h), *whole, np.zeros(actions))  # type: ignore[call-arg]
@@ -68,21 +70,21 @@ def bayes_q(
 
     Actions that tie with the best have its value. After a step that no hypothesis left can explain, all are NaN.
     """
-    q = np.full((*states.shape, mixture.actions), np.nan)
-    steps = (np.array(each, np.int64) for each in (states, actions, successors))
-    _follow(cursor(mixture, protocol), *steps, np.array(rewards, float), q)
-    return q
+    return cursor.q_along(cursor_for(mixture, protocol), states, actions, successors, rewards)
 
 
 @inline
 def _q(g: Graph, node: int, u: int, discount: float, later: Array) -> float:
-    first, last = g.first_edge[node * g.h.actions + u], g.first_edge[node * g.h.actions + u + 1]
-    q = 0.0 if first < last else -inf
-    for i in range(first, last):
-        edge = g.edges[i]
+    pair = np.uint64(node * g.h.actions + u)
+    i, end, q = np.uint64(g.first_edge[pair]), g.first_edge[pair + _ONE], 0.0
+    if i == end:
+        return -inf
+    while True:  # most actions have one edge or two, which an unrolled loop would only slow
+        edge, i = g.edges[i], i + _ONE
         ahead = later[edge.node] if edge.node < len(later) else 0.0  # after the last step
         q += edge.chance * (g.sights.reward[edge.sight] + discount * ahead)
-    return q
+        if i == end:
+            return q
 
 
 @inline
@@ -110,8 +112,8 @@ def _sweep(g: Graph, discount: float, later: Array, first: Array, now: Array, af
     return _at_the_start(g, 1, now), largest
 
 
-@kernel
-def restart(c: Cursor) -> None:
+@cursor.restart.register(Cursor)
+def _restart(c: Cursor) -> None:
     for k in range(len(c.logs)):
         c.logs[k] = c.solution.graph.prior[k]
     for x in range(len(c.states)):
@@ -122,8 +124,8 @@ def restart(c: Cursor) -> None:
     c.steps[0] = 0
 
 
-@kernel
-def advance(c: Cursor, x: int, u: int, y: int, reward: float) -> bool:
+@cursor.advance.register(Cursor)
+def _advance(c: Cursor, x: int, u: int, y: int, reward: float) -> bool:
     """A step that no hypothesis left can explain teaches nothing. Tells whether one can."""
     g, c.steps[0] = c.solution.graph, c.steps[0] + 1
     if not learn(g, c.scratch, c.logs, c.states[x] * len(c.actions) + c.actions[u], c.states[y], reward):
@@ -134,8 +136,8 @@ def advance(c: Cursor, x: int, u: int, y: int, reward: float) -> bool:
     return True
 
 
-@kernel
-def write_q(c: Cursor, x: int) -> None:
+@cursor.write_q.register(Cursor)
+def _write_q(c: Cursor, x: int) -> None:
     """In a state that the prior calls impossible, all actions are worth −∞."""
     s, g = c.solution, c.solution.graph
     t, best = min(c.steps[0], len(g.reached) - 1), -inf
@@ -145,15 +147,3 @@ def write_q(c: Cursor, x: int) -> None:
         best = max(best, c.q[u])
     for u in range(len(c.q)):
         c.q[u] = best if c.q[u] >= best - s.tie else c.q[u]
-
-
-@entry
-def _follow(c: Cursor, states: Array, actions: Array, successors: Array, rewards: Array, q: Array) -> None:
-    for i in range(len(q)):
-        restart(c)
-        for t in range(q.shape[1]):
-            write_q(c, states[i, t])
-            for u in range(len(c.q)):
-                q[i, t, u] = c.q[u]
-            if not advance(c, states[i, t], actions[i, t], successors[i, t], rewards[i, t]):
-                break

@@ -21,7 +21,7 @@ from brlbench.kernels.streams import mix
 from brlbench.problems.mixture import Mixture
 from brlbench.protocol import Protocol
 
-_EDGE = np.dtype([("node", np.int32), ("sight", np.int32), ("chance", float)])
+_EDGE = np.dtype([("node", np.uint32), ("sight", np.uint32), ("chance", float)])  # unsigned indices need no check
 _BELIEFS, _NODES, _EDGES = range(3)
 
 
@@ -96,7 +96,7 @@ def _graph_or_cause(mixture: Mixture, horizon: int, round: int) -> Graph | str:
         slots=np.zeros(2 << (beliefs // 2 + beliefs // 4).bit_length(), np.int32),
         node_of=np.zeros((beliefs, mixture.states), np.int32),
         nodes=np.zeros((nodes + 1, 2), np.int32),
-        first_edge=np.zeros((nodes + 1) * mixture.actions + 1, np.int32),
+        first_edge=np.zeros((nodes + 1) * mixture.actions + 1, np.uint32),
         edges=np.zeros(limits.MIXTURE_STEPS, _EDGE),
         reached=np.zeros(horizon, np.int64),
         sizes=np.array([1, 1, 0]),

@@ -14,6 +14,7 @@ from brlbench import limits
 from brlbench.arrays import Array
 from brlbench.kernels import streams
 from brlbench.kernels.clock import charged_table
+from brlbench.kernels.jit import entry
 from brlbench.problems.mixture import Mixture, known_values
 from brlbench.problems.problem import Problem
 from brlbench.problems.tables import reachable
@@ -23,7 +24,7 @@ BEAM = 3_000
 _LEAST_BEAM, _MOST_WEIGHED = 30, 300_000  # the last counts walks × classes
 # How much it counts to be near what is unseen: as a tie-break, a little, in full, or not at all.
 _LEANINGS = 1e-3, 0.1, 1, 0
-_AT_ONCE = 256  # hypotheses
+_AT_ONCE = 16  # hypotheses
 
 
 def objection_to_walks(mixture: Problem, protocol: Protocol) -> str | None:
@@ -35,6 +36,29 @@ def objection_to_walks(mixture: Problem, protocol: Protocol) -> str | None:
     if len(mixture.weights) * max(protocol.round * mixture.states, protocol.horizon) > limits.MIXTURE_VALUES:
         return f"hypotheses × states × steps of a round are past the limit of {limits.MIXTURE_VALUES:,}"
     return None
+
+
+class _Stages(NamedTuple):
+    """Each is [hypothesis, steps left in a round, state], with the hypothesis known."""
+
+    values: Array
+    best: Array  # the first of the best actions
+    marked: Array  # the highest Q of a marked action
+
+
+@entry
+def _solve_each(successors: Array, rewards: Array, marked: Array, discount: float, out: _Stages) -> None:
+    """The first three are [hypothesis, state, action]."""
+    for k in range(len(successors)):
+        for left in range(1, out.values.shape[1]):
+            later = out.values[k, left - 1]
+            for x in range(len(later)):
+                value, best, of_marked = -np.inf, 0, -np.inf
+                for u in range(successors.shape[2]):
+                    q = rewards[k, x, u] + discount * later[successors[k, x, u]]
+                    value, best = max(value, q), u if q > value else best
+                    of_marked = max(of_marked, q) if marked[k, x, u] else of_marked
+                out.values[k, left, x], out.best[k, left, x], out.marked[k, left, x] = value, best, of_marked
 
 
 class _Known:
@@ -49,46 +73,40 @@ class _Known:
         pairs = np.asarray(states) * self.table.actions + actions
         return self.table.first_variant[pairs] + self.table.variant[pairs, hypotheses]
 
-    def stages(self, hypotheses: Array) -> Iterator[Array]:
-        """Q[hypothesis, state, action] with 1, 2... steps of a round left."""
-        rows, (states, actions) = self.table.variants, np.indices(self.barred.shape)
-        variants, values = self.variants(states, actions, hypotheses[:, None, None]), np.zeros(1)
-        onward = rows.successor[variants] + np.arange(len(hypotheses))[:, None, None] * self.mixture.states
-        rewards = rows.reward[variants] + self.barred
-        for _ in range(self.protocol.round):
-            q = rewards + self.protocol.discount * values.take(onward, mode="clip")
-            values = q.max(axis=2)
-            yield q
-
-    def chunks(self) -> Iterator[Array]:
-        count = len(self.mixture.weights)
-        return (np.arange(low, min(low + _AT_ONCE, count)) for low in range(0, count, _AT_ONCE))
+    def stages(self, marked: Array | None = None) -> Iterator[tuple[slice, _Stages]]:
+        """For a few hypotheses at a time, in arrays that are reused. Actions are `marked` by [pair, hypothesis]."""
+        rows, (states, actions), count = self.table.variants, np.indices(self.barred.shape), len(self.mixture.weights)
+        shape = _AT_ONCE, self.protocol.round + 1, len(states)
+        out = _Stages(np.zeros(shape), np.zeros(shape, np.min_scalar_type(self.table.actions)), np.full(shape, -np.inf))
+        for low in range(0, count, _AT_ONCE):
+            chunk = slice(low, min(low + _AT_ONCE, count))
+            variants = self.variants(states, actions, np.arange(count)[chunk, None, None])
+            marks = np.zeros(variants.shape, bool) if marked is None else marked[:, chunk].T.reshape(variants.shape)
+            moves = rows.successor[variants].astype(np.uint32), rows.reward[variants] + self.barred, marks.copy()
+            _solve_each(*moves, float(self.protocol.discount), out)
+            yield chunk, _Stages(*(each[: len(variants)] for each in out))
 
     @cached_property
     def tables(self) -> tuple[Array, Array, Array]:
-        """By steps left: rough values and best actions by [state, hypothesis], and exact values at the start."""
-        shape = self.protocol.round + 1, self.mixture.states, len(self.mixture.weights)
-        rough, best, at_start = (
-            np.zeros(shape, np.float16),
-            np.zeros(shape, np.min_scalar_type(self.table.actions)),
-            np.zeros(shape[::2]),
-        )
-        for chunk in self.chunks():
-            for left, q in enumerate(self.stages(chunk), 1):
-                best[left][:, chunk], values = q.argmax(axis=2).T, q.max(axis=2).T
-                rough[left][:, chunk], at_start[left, chunk] = values / self.unit, values[self.start]
-        return rough, best, at_start
+        """Rough values and best actions by [hypothesis, steps left, state], and the exact values of later rounds."""
+        shape = len(self.mixture.weights), self.protocol.round + 1, self.mixture.states
+        rough, at_start = np.zeros(shape, np.float16), np.zeros(shape[:2])
+        best = np.zeros(shape, np.min_scalar_type(self.table.actions))
+        for chunk, stages in self.stages():
+            rough[chunk], best[chunk] = stages.values / self.unit, stages.best
+            at_start[chunk] = stages.values[:, :, self.start]
+        return rough, best, _later_rounds(at_start, self.protocol)
 
     @cached_property
     def unit(self) -> float:
         return 2.0 ** np.frexp(self.mixture.largest_reward)[1]
 
-    @cached_property
-    def later_rounds(self) -> Array:
-        """[round, hypothesis]: the value of all the rounds after it, discounted to step 0."""
-        protocol, starts = self.protocol, range(0, self.protocol.horizon, self.protocol.round)
-        each = np.array([protocol.discount**start * self.tables[2][protocol.steps_left(start)] for start in starts])
-        return each.sum(axis=0) - each.cumsum(axis=0)
+
+def _later_rounds(at_start: Array, protocol: Protocol) -> Array:
+    """[round, hypothesis]: the value of all the rounds after it, discounted to step 0."""
+    starts = range(0, protocol.horizon, protocol.round)
+    each = np.array([protocol.discount**start * at_start[:, protocol.steps_left(start)] for start in starts])
+    return each.sum(axis=0) - each.cumsum(axis=0)
 
 
 class _Classes(NamedTuple):
@@ -110,12 +128,13 @@ def _classes_of(known: _Known, members: Array, x: int) -> _Classes:
     unsurprised = reachable(leads, np.isin(states, (x, known.start)))
     seen = np.ascontiguousarray(variant[unsurprised].reshape(-1, len(members)).T)
     _, first, which = np.unique(seen.view(f"V{seen[0].nbytes}").ravel(), return_index=True, return_inverse=True)
-    rough, classes = known.tables[0], [np.flatnonzero(which == number) for number in np.argsort(first)]
+    (rough, _, later), classes = known.tables, [np.flatnonzero(which == number) for number in np.argsort(first)]
+    in_round = [np.moveaxis(rough[members[each]].astype(float), 0, 2) @ weights[each] for each in classes]
     return _Classes(
         members[np.sort(first)],
         np.array([weights[each].sum() for each in classes]),
-        known.unit * np.stack([rough[:, :, members[each]].astype(float) @ weights[each] for each in classes], axis=2),
-        np.column_stack([known.later_rounds[:, members[each]] @ weights[each] for each in classes]),
+        known.unit * np.stack(in_round, axis=2),
+        np.column_stack([later[:, members[each]] @ weights[each] for each in classes]),
     )
 
 
@@ -144,7 +163,7 @@ def _search(known: _Known, classes: _Classes, x: int, first: int, beam: int, lea
         alive = walks.alive[parent]
         # The walk goes on with the variant that is commonest in the table, among those that are still alive.
         local = (variants - variants.min(axis=1, keepdims=True)).astype(np.uint16)[which]
-        usual = local.min(axis=1, where=alive, initial=2**16 - 1)
+        usual = (local | (alive - np.uint16(1))).min(axis=1)
         stays = alive & (local == usual[:, None])
         walk, gone = np.nonzero(alive & ~stays)
         gain = walks.gain[parent] + np.bincount(walk, (now + near + later)[which[walk], gone], len(parent))
@@ -197,7 +216,7 @@ def best_walks(mixture: Mixture, protocol: Protocol, beam: int) -> Policy:
             members = np.flatnonzero(groups == group)
             path = _best_walk(known, members, states[members[0]], t, beam)
             actions[members, t : t + len(path)], planned[members] = path, t + len(path)
-        actions[is_alone, t] = known.tables[1][protocol.steps_left(t), states, everyone][is_alone]
+        actions[is_alone, t] = known.tables[1][everyone, protocol.steps_left(t), states][is_alone]
         variants = known.variants(states, actions[:, t].astype(int), everyone)
         returns += protocol.discount**t * rows.reward[variants]
         usual = np.full(groups.max() + 1, len(rows.noise))
@@ -236,15 +255,15 @@ def ceiling_of(mixture: Mixture, protocol: Protocol) -> float:
     starts = range(0, protocol.horizon, protocol.round)
     before = np.cumsum([0, *(discount**s * earned[protocol.steps_left(s)].max() for s in starts)])
     shown = np.full((len(told), protocol.horizon), -np.inf)  # the most that each can earn, by when it shows
-    for chunk in known.chunks():
-        barred = np.where(shows[:, chunk].T, 0, -np.inf).reshape(len(chunk), *usual.shape)
-        for left, q in enumerate(known.stages(chunk), 1):
-            from_here = (q + barred).max(axis=2)
-            for number, start in enumerate(starts):
-                if (step := protocol.steps_left(start) - left) >= 0:
-                    in_round = (earned[step] + discount**step * from_here).max(axis=1)
-                    shown[chunk, start + step] = before[number] + discount**start * in_round
-    shown += known.later_rounds[np.arange(protocol.horizon) // protocol.round].T
+    at_start = np.zeros((len(told), protocol.round + 1))
+    for chunk, stages in known.stages(shows):
+        at_start[chunk], in_round = stages.values[:, :, known.start], {}  # by the round's length
+        for number, start in enumerate(starts):
+            if (steps := protocol.steps_left(start)) not in in_round:
+                weights = np.array([discount**step for step in range(steps)])[:, None]
+                in_round[steps] = (earned[:steps] + weights * stages.marked[:, steps:0:-1]).max(axis=2)
+            shown[chunk, start : start + steps] = before[number] + discount**start * in_round[steps]
+    shown += _later_rounds(at_start, protocol)[np.arange(protocol.horizon) // protocol.round].T
     advantage = (sets * mixture.weights) @ (shown - before[-1]).clip(0)  # over never showing
     return float(
         min(

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from brlbench.agents.optimal import Optimal, belief_count, optimal_score
+from brlbench.agents.optimal import cost_of_solving, optimal_score
 from brlbench.engine.judged import belief_of_test, lookahead_of_test, steps_weighing
 from brlbench.engine.outcomes import Outcomes, join
 from brlbench.engine.pool import Pool, batches
@@ -55,14 +55,13 @@ class KnownMDP(Ceiling):
 class Exact(Ceiling):
     """The value of `optimal`, which needs no MDP."""
 
+    revision: ClassVar = "2"
+
     def of(self, setting: Setting, mdps: MDPs, episodes: range) -> Outcomes:
         return {"ceiling": np.full(len(episodes), optimal_score(belief_of_test(setting), setting.protocol))}
 
     def needs(self, setting: Setting) -> tuple[float, float]:
-        demands = Optimal().demands(test := belief_of_test(setting), setting.protocol)
-        if test.is_mixture:
-            return _MIXTURE_SECONDS, demands.bytes
-        return 2 * belief_count(test, setting.protocol) * demands.seconds_per_step, demands.bytes
+        return cost_of_solving(belief_of_test(setting), setting.protocol)
 
 
 class Walks(Ceiling):

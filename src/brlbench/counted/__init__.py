@@ -1,0 +1,1 @@
+"""The Bayes-optimal values of a prior whose beliefs are counts."""
