@@ -71,3 +71,24 @@ def test_misuse_is_named():
     for actions, cause in [([0, 3], "actions are 0 to 2"), ([0], "2 integer actions"), ([0.5, 1], "not float64")]:
         with pytest.raises(Error, match=cause):
             envs.step(actions)
+
+
+def test_a_room_steps_as_its_rules_say():
+    """The goal is hidden, so each lane's steps are checked against the hypotheses that they leave."""
+    envs, rng = (
+        brlbench.environments({"room": 3, "start": 4}, 200, seed=0, horizon=40, reset_every=8),
+        np.random.default_rng(0),
+    )
+    states, goals = envs.reset()[0], np.ones((200, 9), bool)
+    for t in range(40):
+        assert t % 8 or (states == 4).all()
+        for illegal in (5, -1):
+            with pytest.raises(Error, match=f"lane 199: illegal action {illegal}"):
+                envs.step([1] * 199 + [illegal])
+        actions = rng.integers(5, size=200)
+        row, column = (np.divmod(states, 3) + np.array([[0, -1, 0, 1, 0], [0, 0, 1, 0, -1]])[:, actions]).clip(0, 2)
+        states, rewards, *_, info = envs.step(actions)
+        assert (info["next_state"] == 3 * row + column).all() and info["action_mask"].shape == (200, 5)
+        goals &= (info["next_state"][:, None] == range(9)) == rewards[:, None]
+    assert goals.any(axis=1).all()
+    assert set(goals[goals.sum(axis=1) == 1].argmax(axis=1)) == set(range(9))

@@ -1,13 +1,16 @@
 """The exact Bayes-optimal agent, against published values and plain recursion."""
 
+from copy import copy
+
 import numpy as np
 import pytest
 from plain import random_problem
 
 import brlbench
-from brlbench import Distribution, Error
+from brlbench import Distribution, Error, limits
 from brlbench.agents import Optimal
 from brlbench.agents.optimal import optimal_score
+from brlbench.beliefs.cursor import q_along
 from brlbench.protocol import Protocol
 
 BANDIT = brlbench.distribution("bandit2")
@@ -16,6 +19,45 @@ BANDIT = brlbench.distribution("bandit2")
 @pytest.mark.parametrize(("horizon", "published"), [(10, 6.0217857143), (25, 15.669635091), (60, 38.5623432466)])
 def test_the_two_armed_bandit_has_its_published_values(horizon, published):
     assert optimal_score(BANDIT, Protocol(1, horizon)) == pytest.approx(published, abs=1e-9, rel=0)
+
+
+def test_two_arms_over_200_pulls_are_solved_and_played():
+    assert optimal_score(BANDIT, Protocol(1, 200)) == pytest.approx(131.094081, abs=5e-7, rel=0)  # Jacko 2019
+    score = brlbench.evaluate(Optimal(), test=BANDIT, discount=1, horizon=200, episodes=4000)
+    assert abs(score.adjusted_mean - 131.094081) < 2 * score.adjusted_half_width < 3
+
+
+def two_states():
+    """One row is certain, and the start is not."""
+    counts, rewards = [[[1, 2.5], [0, 1]], [[0.5, 1], [3, 1]]], np.random.default_rng(0).normal(size=(2, 2, 2))
+    return Distribution(counts, rewards, [0.3, 0.7])
+
+
+@pytest.mark.parametrize(
+    ("prior", "protocol", "limit"),
+    [
+        (BANDIT, Protocol(1, 1), 10**6),
+        (BANDIT, Protocol(0.9, 20), 3000),
+        (brlbench.distribution({"bandit": 3}), Protocol(1, 8), 10**6),
+        (brlbench.distribution("chain_tied"), Protocol(0.95, 40, 7), 1500),
+        (two_states(), Protocol(0.8, 10, 3), 50_000),
+    ],
+)
+def test_the_lattice_has_the_q_of_the_search(prior, protocol, limit, monkeypatch):
+    """Also between the steps whose values it keeps, and after a step that the prior calls impossible."""
+    rng, shape = np.random.default_rng(0), (30, protocol.horizon)
+    states, actions = rng.integers(prior.states, size=shape), rng.integers(prior.actions, size=shape)
+    successors = (rng.random((*shape, prior.states)) * (prior.counts[states, actions] > 0)).argmax(axis=2)
+    rewards = rng.integers(2, size=shape).astype(float)
+    successors[:5, -4:], rewards[:5, -4:] = 0, 0.5
+    monkeypatch.setattr(limits, "BELIEFS", limit)
+    cursor = Optimal().allocate(copy(prior), protocol)[0]  # a copy, since solutions are kept
+    assert (cursor.gap > 1) == (limit < 10**6)
+    searching = cursor._replace(lattice=cursor.lattice._replace(horizon=0))  # every step is past its end
+    ours, expected = (q_along(each, states, actions, successors, rewards) for each in (cursor, searching))
+    np.testing.assert_allclose(ours, expected, rtol=0, atol=1e-11)
+    at_the_start = [expected[states[:, 0] == x, 0].max() for x in range(prior.states)]
+    assert optimal_score(copy(prior), protocol) == pytest.approx(prior.start_probabilities @ at_the_start, abs=1e-11)
 
 
 def test_the_agent_earns_the_optimal_score():
@@ -63,3 +105,9 @@ def test_tied_rows_share_their_beliefs():
 def test_what_cannot_be_counted_is_refused(test, message):
     with pytest.raises(Error, match=message):
         brlbench.evaluate(Optimal(), test=test)
+
+
+@pytest.mark.parametrize(("test", "horizon"), [("bandit2", 1000), ("bandit10", 100), ("chain_tied", 10**7)])
+def test_a_lattice_that_does_not_fit_is_refused(test, horizon):
+    with pytest.raises(Error, match="limit of 20,000,000 beliefs"):
+        optimal_score(brlbench.distribution(test), Protocol(1, horizon))

@@ -1,12 +1,5 @@
-"""Prints a peer's core time for one step of one lane of a room. It needs only the peer, and runs on one core.
+"""Rooms as others step them. Each lane has a goal of its own, and starts each round in the centre."""
 
-    python rooms.py {toymeta,jax} {dark_room,key_to_door} LANES STEPS
-
-Every lane has a goal of its own, starts each round in the centre, and gets a new goal after ten rounds.
-"""
-
-import os
-import sys
 import time
 
 import numpy as np
@@ -25,7 +18,7 @@ def seconds_a_step(step, lanes, steps):
     return (time.process_time() - started) / (steps * lanes)
 
 
-def toymeta(name, lanes):
+def in_toymeta(name, lanes):
     """Its goals stay as they are, since it cannot draw new ones."""
     from gymnasium.vector import SyncVectorEnv
     from gymnasium.wrappers import TimeLimit
@@ -43,10 +36,11 @@ def toymeta(name, lanes):
 
 
 def in_jax(name, lanes):
-    """All lanes share the clock, so that goals are drawn only when an episode ends."""
+    """Goals are drawn anew after ten rounds. All lanes share the clock, so no step draws one in vain."""
     import jax
     import jax.numpy as jnp
 
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # faster on one core
     moves = jnp.array([(0, 0), (-1, 0), (0, 1), (1, 0), (0, -1)])
     reached = (jnp.stack(jnp.divmod(jnp.arange(SIDE**2), SIDE), 1)[:, None] + moves).clip(0, SIDE - 1) @ jnp.array(
         [SIDE, 1]
@@ -80,11 +74,3 @@ def in_jax(name, lanes):
         return np.asarray(states), np.asarray(rewards)
 
     return step
-
-
-if __name__ == "__main__":
-    peer, name, lanes, steps = sys.argv[1], sys.argv[2], *map(int, sys.argv[3:])
-    os.environ |= {"JAX_PLATFORMS": "cpu", "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false"}  # faster on one core
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    print(seconds_a_step({"toymeta": toymeta, "jax": in_jax}[peer](name, lanes), lanes, steps))

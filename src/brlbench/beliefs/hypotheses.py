@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brlbench.arrays import Array
-from brlbench.kernels.jit import inline, kernel
+from brlbench.kernels.jit import inline
 
 NAT = 2.0**32  # log-likelihoods are whole numbers of 1/NAT, so that their sums owe nothing to their order
 RULED_OUT = -(2**62)
@@ -112,16 +112,25 @@ def _log_density(h: Hypotheses, variant: int, y: int, reward: float) -> float:
     return -inf
 
 
-@kernel
+@inline
+def _whole(score: float) -> int:
+    return np.int64(np.rint(max(score, _FAINTEST) * NAT)) if score > -inf else RULED_OUT
+
+
+@inline
 def explain(h: Hypotheses, pair: int, y: int, reward: float, scores: Array) -> None:
     """Write each variant's log-likelihood of a step, or RULED_OUT. One that pays exactly that beats any density."""
-    first, is_exact, best = h.first_variant[pair], False, -inf
-    for variant in range(first, h.first_variant[pair + 1]):
-        is_exact |= chance_of(h, variant, y, reward) > 0
+    first, end, is_exact, best = h.first_variant[pair], h.first_variant[pair + 1], False, -inf
+    for variant in range(first, end):
+        chance = chance_of(h, variant, y, reward)
+        scores[variant - first] = 0 if chance == 1 else _whole(log(chance)) if chance else RULED_OUT
+        is_exact |= chance > 0
+    if is_exact:
+        return
+    for variant in range(first, end):
         best = max(best, _log_density(h, variant, y, reward))
-    for variant in range(first, h.first_variant[pair + 1]):
-        score = log(chance_of(h, variant, y, reward)) if is_exact else _log_density(h, variant, y, reward) - best
-        scores[variant - first] = np.int64(np.rint(max(score, _FAINTEST) * NAT)) if score > -inf else RULED_OUT
+    for variant in range(first, end):
+        scores[variant - first] = _whole(_log_density(h, variant, y, reward) - best)
 
 
 @inline

@@ -151,8 +151,15 @@ def draw_hypothesis(p: Posterior, rng: Array) -> int:
     return weighted(rng, p.weights, 1.0)
 
 
-@kernel
-def _update(p: Posterior, pair: int, y: int, reward: float, times: int) -> None:
+@inline
+def start_over(p: Posterior) -> None:
+    for k in range(len(p.logs)):
+        p.logs[k], p.misses[k] = p.prior[k], 0
+    p.notes[_POSSIBLE] = 0
+
+
+@inline
+def update(p: Posterior, pair: int, y: int, reward: float, times: int) -> None:
     """Hypotheses with the pair's first variant stay as they are, and the others move by the difference."""
     h = p.h
     if h.first_odd[pair] == h.first_odd[pair + 1]:
@@ -167,12 +174,15 @@ def _update(p: Posterior, pair: int, y: int, reward: float, times: int) -> None:
     p.notes[_POSSIBLE] = 0
 
 
+@kernel
+def _update(p: Posterior, pair: int, y: int, reward: float, times: int) -> None:
+    update(p, pair, y, reward, times)
+
+
 @belief.forget_rows.register(Posterior)
 def _forget(b: Belief) -> None:
     p = b.rows
-    for k in range(len(p.logs)):
-        p.logs[k], p.misses[k] = p.prior[k], 0
-    p.notes[_POSSIBLE] = 0
+    start_over(p)
     weigh(p)
     for k in range(len(p.logs)):
         p.tabulated[k] = p.weights[k]

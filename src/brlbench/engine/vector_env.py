@@ -1,5 +1,6 @@
 """Many MDPs from a prior, stepped together for a library to train on."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from brlbench.errors import Error
 from brlbench.kernels import streams
 from brlbench.kernels.jit import entry
 from brlbench.kernels.streams import weighted
+from brlbench.problems.mixture import Drawn, Mixture
 from brlbench.problems.problem import Problem
 from brlbench.protocol import Protocol
 from brlbench.solvers.known import of_mdp
@@ -45,6 +47,8 @@ class Environments(VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(self.single_observation_space, lanes)
         self.action_space = batch_space(self.single_action_space, lanes)
         self.horizon, self._round, self._problem = protocol.horizon, protocol.round, problem
+        self._walks, self._allows_all = _walks_of(problem), problem.allowed.all()
+        self._everyone = np.ones(lanes, bool)
         self._seed(seed)
         self._step: int | None = None
 
@@ -54,11 +58,17 @@ class Environments(VectorEnv[Any, Any, Any]):
             raise Error("the lanes can only be reset together")
         if seed is not None:
             self._seed(seed)
-        keys, self._chance_keys, self._start_rngs = map(self._keys, ("mdp", "key", "start"))
+        keys, chance_keys, self._start_rngs = map(self._keys, ("mdp", "key", "start"))
         mdps = self._problem.draw_mdps(keys)
-        self._dynamics, self._start, self._resets, self._step = dynamics_of(mdps), mdps.start, self._resets + 1, 0
-        self._visits = np.zeros((self.num_envs, self._problem.states, self._problem.actions), np.int64)
+        self._start, self._resets, self._step = mdps.start, self._resets + 1, 0
         self._restart()
+        if self._walks and isinstance(mdps, Drawn):
+            kernel, given = _walk_all, (*self._walks, mdps.numbers.astype(np.uint16), np.uint64(self._problem.actions))
+        else:
+            self._dynamics = dynamics_of(mdps)
+            visits = np.zeros((self.num_envs, *self._problem.allowed.shape), np.int64)
+            kernel, given = _step_all, (self._dynamics, chance_keys, visits)
+        self._kernel = partial(kernel.compiled_for(*given, *[self._states] * 2, np.zeros(1)), *given)
         return self._states.copy(), self._masks()
 
     def step(self, actions: ArrayLike) -> Step:
@@ -68,7 +78,7 @@ class Environments(VectorEnv[Any, Any, Any]):
         if self._step == self.horizon:
             return self.reset()[0], np.zeros(lanes), np.zeros(lanes, bool), np.zeros(lanes, bool), self._masks()
         rewards, actions = np.empty(lanes), as_actions(actions, lanes)
-        if (lane := _step_all(self._dynamics, self._chance_keys, self._visits, self._states, actions, rewards)) >= 0:
+        if (lane := self._kernel(self._states, actions, rewards)) >= 0:
             raise Error(f"lane {lane}: {self._problem.objection_to(self._states[lane], actions[lane])}")
         self._step += 1
         is_over, info = self._step == self.horizon, {}
@@ -95,15 +105,56 @@ class Environments(VectorEnv[Any, Any, Any]):
         return np.concatenate([streams.keys(streams.root(r, "environments", purpose), episodes) for r in self._roots])
 
     def _masks(self) -> dict[str, Any]:
-        return self._for_all("action_mask", self._problem.allowed.view(np.int8).take(self._states, axis=0))
+        allowed = self._problem.allowed.view(np.int8)
+        if self._allows_all:
+            return self._for_all("action_mask", np.ones((self.num_envs, allowed.shape[1]), np.int8))
+        return self._for_all("action_mask", allowed.take(self._states, axis=0))
 
     def _restart(self) -> None:
-        self._states = np.empty(self.num_envs, np.int64)
-        _draw_states(self._start, self._start_rngs, self._states)
+        self._states = np.full(self.num_envs, self._start[0].argmax())
+        if np.count_nonzero(self._start) > 1:
+            _draw_states(self._start, self._start_rngs, self._states)
 
     def _for_all(self, key: str, value: Any) -> dict[str, Any]:
         """Gymnasium gives each entry of an `info` a mask of the lanes that have it."""
-        return {key: value, f"_{key}": np.ones(self.num_envs, bool)}
+        return {key: value, f"_{key}": self._everyone.copy()}
+
+
+def _walks_of(problem: Problem) -> tuple[Array, ...]:
+    """For a mixture with no chance in it and no forbidden action: the first arguments of `_walk_all`."""
+    if not isinstance(problem, Mixture) or not problem.allowed.all():
+        return ()
+    h, rows = problem.weighted.table, problem.weighted.table.variants
+    if rows.noise.any() or len(rows.chance) > len(rows.noise):
+        return ()
+    variants = np.array(h.variant.T, np.min_scalar_type(h.variant.max()), order="C")  # a lane's lie close together
+    return variants, h.first_variant.astype(np.uint32), rows.successor.astype(np.uint16), rows.reward
+
+
+@entry
+def _walk_all(
+    variants: Array,  # [hypothesis, pair]
+    first: Array,
+    successors: Array,
+    paid: Array,
+    hypotheses: Array,  # [lane]
+    choices: np.uint64,
+    states: Array,
+    actions: Array,
+    rewards: Array,
+) -> int:
+    """As `_step_all`, with no visits to count."""
+    are_legal = True
+    for lane in range(len(states)):  # a loop with no exit is vectorised
+        are_legal &= np.uint64(actions[lane]) < choices
+    for lane in range(0 if are_legal else len(states)):
+        if np.uint64(actions[lane]) >= choices:
+            return lane
+    for lane in range(len(states)):
+        pair = np.uint64(states[lane]) * choices + np.uint64(actions[lane])
+        variant = first[pair] + variants[hypotheses[lane], pair]
+        states[lane], rewards[lane] = successors[variant], paid[variant]
+    return -1
 
 
 @entry

@@ -16,7 +16,7 @@ from brlbench.arrays import Array
 from brlbench.beliefs.hypotheses import NAT, RULED_OUT, Hypotheses, chance_of, explain, weigh_variants
 from brlbench.errors import Error
 from brlbench.hidden.symmetry import Symmetries, standardise, symmetries_of
-from brlbench.kernels.jit import entry, inline, kernel
+from brlbench.kernels.jit import entry, inline
 from brlbench.kernels.streams import mix
 from brlbench.problems.mixture import Mixture
 from brlbench.protocol import Protocol
@@ -141,7 +141,7 @@ def _take_room(g: Graph, kind: int, room: int) -> int:
     return g.sizes[kind] - 1
 
 
-@kernel
+@inline
 def _add_belief(g: Graph, logs: Array) -> int:
     slot = slot_of(g, logs)
     if not g.slots[slot]:
@@ -159,7 +159,7 @@ def _add_node(g: Graph, belief: int, x: int) -> int:
     return g.node_of[belief, x]
 
 
-@kernel
+@inline
 def learn(g: Graph, s: Scratch, before: Array, pair: int, y: int, reward: float) -> bool:
     """Write the belief after a step into `s.logs`. Tells whether the step is possible; if not, the logs are void."""
     explain(g.h, pair, y, reward, s.scores)
@@ -184,7 +184,7 @@ def _weigh(logs: Array, weights: Array) -> int:
     return possible
 
 
-@kernel
+@inline
 def _expand(g: Graph, s: Scratch, node: int, is_last: bool) -> None:
     h, belief, x = g.h, np.int64(g.nodes[node, 0]), np.int64(g.nodes[node, 1])
     possible = _weigh(g.beliefs[belief], s.weights)
