@@ -176,6 +176,14 @@ def test_scores_of_independent_programs(test, agent, episodes, score, half_width
     assert abs(ours.adjusted_mean - score) < 2 * np.hypot(half_width, ours.adjusted_half_width) < 0.12 * abs(score)
 
 
+@pytest.mark.parametrize("period", [1, 15, 22])
+def test_psrl_in_a_room_takes_the_steps_of_the_general_sampler(period):
+    keys = {"test": "varibad_grid", "prior": {"from": "varibad_grid", "hypotheses": [0, 4, 9, 20]}, "episodes": 100}
+    samplers = agents.PSRL(period=period), agents.NaiveBayes(samples=1, period=period)
+    ours, general = (brlbench.evaluate(each, **keys) for each in samplers)
+    assert (ours.mean, ours.adjusted_mean) == (general.mean, general.adjusted_mean)
+
+
 @entry
 def _weigh(posterior):
     weigh(posterior)

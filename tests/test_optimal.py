@@ -11,6 +11,7 @@ from brlbench import Distribution, Error, limits
 from brlbench.agents import Optimal
 from brlbench.agents.optimal import optimal_score
 from brlbench.beliefs.cursor import q_along
+from brlbench.counted.lattice import plan_for
 from brlbench.protocol import Protocol
 
 BANDIT = brlbench.distribution("bandit2")
@@ -40,7 +41,7 @@ def two_states():
         (BANDIT, Protocol(0.9, 20), 3000),
         (brlbench.distribution({"bandit": 3}), Protocol(1, 8), 10**6),
         (brlbench.distribution("chain_tied"), Protocol(0.95, 40, 7), 1500),
-        (two_states(), Protocol(0.8, 10, 3), 50_000),
+        pytest.param(two_states(), Protocol(0.8, 10, 3), 20_000, marks=pytest.mark.ci),
     ],
 )
 def test_the_lattice_has_the_q_of_the_search(prior, protocol, limit, monkeypatch):
@@ -90,6 +91,17 @@ def test_values_match_plain_recursion(seed, discount, reset_every):
 
     expected = [by_recursion(prior, protocol, problem.counts, x, 0, one) for x in (0, 2)]
     assert optimal_score(prior, protocol) == pytest.approx(np.dot([0.25, 0.75], expected), abs=1e-12)
+
+
+def test_the_lattice_matches_plain_recursion():
+    prior, protocol = two_states(), Protocol(0.8, 7, 4)
+
+    def one(*step):
+        return np.arange(8).reshape(2, 2, 2) == np.ravel_multi_index(step, (2, 2, 2))
+
+    expected = [by_recursion(prior, protocol, prior.counts, x, 0, one) for x in (0, 1)]
+    assert plan_for(prior, protocol)
+    assert optimal_score(prior, protocol) == pytest.approx(prior.start_probabilities @ expected, abs=1e-12)
 
 
 def test_tied_rows_share_their_beliefs():

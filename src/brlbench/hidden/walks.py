@@ -146,6 +146,33 @@ class _Walks(NamedTuple):
     gain: Array  # so far, with what the others would earn if they were revealed as they left
 
 
+@entry
+def _part(
+    alive: Array,  # [walk, class]
+    parent: Array,  # [step]: its walk
+    which: Array,  # [step]: its pair
+    variants: Array,  # [pair, class]
+    revealed: Array,  # the same: what a class would earn from here
+    words: Array,  # [class]
+    stays: Array,  # [step, class]; this and the rest are written
+    usual: Array,  # [step], as the rest are
+    staying: Array,
+    gain: Array,
+    keys: Array,
+) -> None:
+    """Each step goes on with the variant that is commonest in the table, among the classes that are still alive."""
+    for i in range(len(parent)):
+        was, variant, commonest, earned = alive[parent[i]], variants[which[i]], 2**62, 0.0
+        for k in range(len(words)):
+            commonest = min(commonest, variant[k] if was[k] else 2**62)
+        for k in range(len(words)):
+            stays[i, k] = was[k] and variant[k] == commonest
+            staying[i], keys[i] = staying[i] + stays[i, k], keys[i] + words[k] * np.uint64(stays[i, k])
+            if was[k] != stays[i, k]:
+                earned += revealed[which[i], k]
+        usual[i], gain[i] = commonest, gain[i] + earned
+
+
 def _search(known: _Known, classes: _Classes, x: int, first: int, beam: int, lean: float) -> tuple[float, list[int]]:
     """A walk, until one class is left on it."""
     protocol, rows, actions = known.protocol, known.table.variants, np.arange(known.table.actions)
@@ -160,24 +187,22 @@ def _search(known: _Known, classes: _Classes, x: int, first: int, beam: int, lea
         left, weight = protocol.steps_left(t) - 1, protocol.discount**t
         near = weight * protocol.discount * classes.in_round[left, rows.successor[variants], range(len(weights))]
         now, later = weight * weights * rows.reward[variants], classes.later[t // protocol.round]
-        alive = walks.alive[parent]
-        # The walk goes on with the variant that is commonest in the table, among those that are still alive.
-        local = (variants - variants.min(axis=1, keepdims=True)).astype(np.uint16)[which]
-        usual = (local | (alive - np.uint16(1))).min(axis=1)
-        stays = alive & (local == usual[:, None])
-        walk, gone = np.nonzero(alive & ~stays)
-        gain = walks.gain[parent] + np.bincount(walk, (now + near + later)[which[walk], gone], len(parent))
-        usual_variant, mass = variants.min(axis=1)[which] + usual, stays @ weights
-        gain += weight * mass * rows.reward[usual_variant]
+        stays, (usual_variant, staying) = np.empty((len(parent), len(weights)), bool), np.zeros((2, len(parent)), int)
+        gain, keys = walks.gain[parent], np.zeros(len(parent), np.uint64)
+        _part(
+            walks.alive, parent, which, variants, now + near + later, words, stays, usual_variant, staying, gain, keys
+        )
+        shares = stays.astype(float)
+        gain += weight * (shares @ weights) * rows.reward[usual_variant]
         state = rows.successor[usual_variant] if left else np.full(len(parent), known.start)
-        safe, nearness = gain + stays @ later, np.einsum("wk,wk->w", stays, near[which])
-        is_over = (stays.sum(axis=1) == 1) | (t + 1 == protocol.horizon)
+        safe, nearness = gain + shares @ later, np.einsum("wk,wk->w", shares, near[which])
+        is_over = (staying == 1) | (t + 1 == protocol.horizon)
         if is_over.any() and (ending := np.where(is_over, safe + nearness, -np.inf)).max() > best[0]:
             best = ending.max(), len(trail), parent[ending.argmax()], action[ending.argmax()]
         merit = (safe + lean * nearness).round(9)
         order = np.argsort(-merit, kind="stable")
         order = order[(~is_over & (safe + nearness > best[0]))[order]]
-        keys = stays[order] @ words + state[order].astype(np.uint64)
+        keys = keys[order] + state[order].astype(np.uint64)
         kept = order[np.sort(np.unique(keys, return_index=True)[1])[:beam]]
         trail.append((parent[kept], action[kept]))
         walks = _Walks(state[kept], stays[kept], gain[kept])
