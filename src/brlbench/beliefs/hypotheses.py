@@ -113,7 +113,7 @@ def _log_density(h: Hypotheses, variant: int, y: int, reward: float) -> float:
 
 
 @inline
-def _whole(score: float) -> int:
+def _whole(score: float) -> np.int64 | int:
     return np.int64(np.rint(max(score, _FAINTEST) * NAT)) if score > -inf else RULED_OUT
 
 

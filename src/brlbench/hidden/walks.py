@@ -76,7 +76,7 @@ class _Known:
     def stages(self, marked: Array | None = None) -> Iterator[tuple[slice, _Stages]]:
         """For a few hypotheses at a time, in arrays that are reused. Actions are `marked` by [pair, hypothesis]."""
         rows, (states, actions), count = self.table.variants, np.indices(self.barred.shape), len(self.mixture.weights)
-        shape = _AT_ONCE, self.protocol.round + 1, len(states)
+        shape = _AT_ONCE, self.protocol.round + 1, self.mixture.states
         out = _Stages(np.zeros(shape), np.zeros(shape, np.min_scalar_type(self.table.actions)), np.full(shape, -np.inf))
         for low in range(0, count, _AT_ONCE):
             chunk = slice(low, min(low + _AT_ONCE, count))
