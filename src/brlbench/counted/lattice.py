@@ -143,7 +143,7 @@ def _urns_of(prior: Distribution) -> Urns | None:
     elif isinstance(rows, Tied):
         successors, masses, groups = rows.outcomes, rows.group_counts[rows.groups], rows.groups
     else:
-        successors, masses = np.arange(prior.states), rows.counts
+        successors, masses = np.arange(prior.states), prior.counts
     x, u, outcome = np.nonzero(masses * prior.allowed[..., None])
     if (are_certain := np.count_nonzero(masses, axis=2)[x, u] == 1).all():
         return None
@@ -151,7 +151,7 @@ def _urns_of(prior: Distribution) -> Urns | None:
     labels, first, kinds = np.unique(labels, return_index=True, return_inverse=True)  # certain steps are of one kind
     steps = np.empty(len(x), _STEP)
     steps["successor"], steps["kind"] = np.broadcast_to(successors, masses.shape)[x, u, outcome], kinds
-    steps["reward"] = outcome if rewards.is_learnt else rewards.means[x, u, steps["successor"]]
+    steps["reward"] = outcome if rewards.is_learnt else prior.rewards[x, u, steps["successor"]]
     first_step = np.searchsorted(x * prior.actions + u, range(groups.size + 1))
     return Urns(
         masses[x, u, outcome][first].astype(float), labels // masses.shape[2], first_step, steps, rewards.is_learnt
