@@ -48,9 +48,12 @@ def seconds_a_step(episodes=256 * 200, horizon=100):
 
 
 def own_costs() -> None:
-    numbers = ["`environments`, ns", "A batch's loop, ns", "All of `evaluate`, ns"]
-    header("A step of one lane, for an agent that does nothing", ["Test"], numbers)
-    row("GC", *(figure(1e9 * seconds) for seconds in (1 / steps_a_second(), *seconds_a_step())))
+    """The table of docs/trained-agents.md."""
+    header("What the loop costs", ["On GC, with a horizon of 100"], ["Speed"])
+    row("`environments` with 1,024 lanes", f"{steps_a_second() / 1e6:.0f} million steps a second")
+    loop, everything = (f"{figure(1e6 * seconds)} µs" for seconds in seconds_a_step())
+    row("a batch of 256: the loop's share of one episode's step", loop)
+    row("the same, with drawing and solving the MDPs and the control variates", everything)
 
 
 def beside_other_rooms(steps=1000) -> None:

@@ -144,7 +144,7 @@ def _walk_all(
     rewards: Array,
 ) -> int:
     """As `_step_all`, with no visits to count."""
-    are_legal = np.True_
+    are_legal: Any = True
     for lane in range(len(states)):  # a loop with no exit is vectorised
         are_legal &= np.uint64(actions[lane]) < choices
     for lane in range(0 if are_legal else len(states)):
