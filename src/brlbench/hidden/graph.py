@@ -16,12 +16,12 @@ from brlbench.arrays import Array
 from brlbench.beliefs.hypotheses import NAT, RULED_OUT, Hypotheses, chance_of, explain, weigh_variants
 from brlbench.errors import Error
 from brlbench.hidden.symmetry import Symmetries, standardise, symmetries_of
-from brlbench.kernels.jit import entry, inline, kernel
+from brlbench.kernels.jit import entry, inline
 from brlbench.kernels.streams import mix
 from brlbench.problems.mixture import Mixture
 from brlbench.protocol import Protocol
 
-_EDGE = np.dtype([("node", np.int32), ("sight", np.int32), ("chance", float)])
+_EDGE = np.dtype([("node", np.uint32), ("sight", np.uint32), ("chance", float)])  # unsigned indices need no check
 _BELIEFS, _NODES, _EDGES = range(3)
 
 
@@ -96,7 +96,7 @@ def _graph_or_cause(mixture: Mixture, horizon: int, round: int) -> Graph | str:
         slots=np.zeros(2 << (beliefs // 2 + beliefs // 4).bit_length(), np.int32),
         node_of=np.zeros((beliefs, mixture.states), np.int32),
         nodes=np.zeros((nodes + 1, 2), np.int32),
-        first_edge=np.zeros((nodes + 1) * mixture.actions + 1, np.int32),
+        first_edge=np.zeros((nodes + 1) * mixture.actions + 1, np.uint32),
         edges=np.zeros(limits.MIXTURE_STEPS, _EDGE),
         reached=np.zeros(horizon, np.int64),
         sizes=np.array([1, 1, 0]),
@@ -141,7 +141,7 @@ def _take_room(g: Graph, kind: int, room: int) -> int:
     return g.sizes[kind] - 1
 
 
-@kernel
+@inline
 def _add_belief(g: Graph, logs: Array) -> int:
     slot = slot_of(g, logs)
     if not g.slots[slot]:
@@ -159,7 +159,7 @@ def _add_node(g: Graph, belief: int, x: int) -> int:
     return g.node_of[belief, x]
 
 
-@kernel
+@inline
 def learn(g: Graph, s: Scratch, before: Array, pair: int, y: int, reward: float) -> bool:
     """Write the belief after a step into `s.logs`. Tells whether the step is possible; if not, the logs are void."""
     explain(g.h, pair, y, reward, s.scores)
@@ -184,7 +184,7 @@ def _weigh(logs: Array, weights: Array) -> int:
     return possible
 
 
-@kernel
+@inline
 def _expand(g: Graph, s: Scratch, node: int, is_last: bool) -> None:
     h, belief, x = g.h, np.int64(g.nodes[node, 0]), np.int64(g.nodes[node, 1])
     possible = _weigh(g.beliefs[belief], s.weights)
