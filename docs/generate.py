@@ -41,7 +41,7 @@ LIMITS = {
     "Variables, numbers and operators in a formula": limits.FORMULA_LENGTH,
     "Simulations, trajectories or samples": limits.SIMULATIONS,
     "Depth or branching": limits.DEPTH,
-    "Beliefs that `optimal` could meet, by a count that errs high": limits.BELIEFS,
+    "Beliefs whose values `optimal` holds at once, by a count that errs high": limits.BELIEFS,
     "Hypotheses of a mixture": limits.HYPOTHESES,
     "Hypotheses × states × actions": limits.HYPOTHESIS_PAIRS,
     "For `optimal` on a mixture: beliefs × the greater of hypotheses and states": limits.MIXTURE_BELIEF_SIZE,

@@ -59,13 +59,21 @@ def test_format_2_opens_whole():
     assert results.archive.training(trained).arrays["arm"].tolist() == [1]
 
 
+def changed_keys(stored, again):
+    """The kinds of work whose keys differ. Only a new revision may do that."""
+    assert [work.id for work in again.all_work] == [work.id for work in stored.all_work]
+    return [
+        old.key.split("-")[0] for old, new in zip(stored.all_work, again.all_work, strict=True) if old.key != new.key
+    ]
+
+
 def test_an_archive_with_an_optimum_opens_whole_and_keeps_its_keys(tmp_path):
     results = brlbench.load(WITH_OPTIMUM)
     assert not results.archive.damage()
     assert results.optimum["kind"].tolist() == ["floor", "proven", "estimate", "floor", "exact", "proven"]
     assert results.summary["gap_kind"].tolist() == ["estimate", "exact"] and results.losses["mean"].max() > 0
     again = read_study(restore(results.archive, tmp_path)[0])
-    assert [(work.id, work.key) for work in again.all_work] == [(work.id, work.key) for work in results.plan.all_work]
+    assert changed_keys(results.plan, again) == ["exact"]
 
 
 def test_format_3_opens_whole_and_keeps_its_keys(tmp_path):
@@ -76,7 +84,7 @@ def test_format_3_opens_whole_and_keeps_its_keys(tmp_path):
     steps = pd.concat(results.replay(results.summary["cell"][0], episode).steps for episode in range(20))
     assert not steps.query("state == 1")["action"].any() and {0, 0.1, 1} == set(steps["reward"])
     again = read_study(restore(results.archive, tmp_path)[0])
-    assert [(work.id, work.key) for work in again.all_work] == [(work.id, work.key) for work in results.plan.all_work]
+    assert changed_keys(results.plan, again) == ["exact"] * 2
 
 
 def test_a_large_problem_a_journal_and_a_log_open_whole():
@@ -93,7 +101,8 @@ def test_format_3_replays():
     results = brlbench.load(WITH_OUTSIDERS)
     gains = [results.replay(results.summary["cell"][0], episode).discounted_return for episode in range(4)]
     assert gains == results.episodes["discounted_return"][:4].tolist()
-    assert [different for _, different in replay_samples(Archive(FORMAT_3), 20)] == [[]] * 16
+    found = [different for _, different in replay_samples(Archive(FORMAT_3), 20)]
+    assert found == [[]] * 13 + [None] * 2 + [[]]  # the exact optima have a new revision
 
 
 def test_archived_weights_mean_what_they_did():

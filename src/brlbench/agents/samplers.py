@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from brlbench.agents.compiled import CompiledAgent
+from brlbench.agents.hidden import DrawnWalks, can_draw_walks, drawing
 from brlbench.arrays import Array
 from brlbench.beliefs.draws import (
     MOST_FLOOR,
@@ -27,6 +28,7 @@ from brlbench.beliefs.masks import allows
 from brlbench.beliefs.mixture import Weighted
 from brlbench.beliefs.sparse import Sparse
 from brlbench.contract.hooks import Demands
+from brlbench.contract.lanes import Kernels, adapt
 from brlbench.errors import Error
 from brlbench.fields import Positive, Simulations, Steps
 from brlbench.kernels.jit import inline, kernel
@@ -245,3 +247,11 @@ class PSRL(Periodic):
 
     def _rule(self) -> Rule:
         return Rule(period=self.period)
+
+    def lane_kernels(self, prior: Distribution, protocol: Protocol) -> Kernels | None:
+        return adapt(DrawnWalks) if can_draw_walks(prior, protocol) else None
+
+    def allocate(self, prior: Distribution, protocol: Protocol) -> Any:
+        if can_draw_walks(prior, protocol):
+            return drawing(prior, protocol, self.period)
+        return super().allocate(prior, protocol)
