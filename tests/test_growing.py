@@ -142,7 +142,7 @@ def test_a_baseline_and_more_episodes_are_added_without_playing_the_agent_again(
     pd.testing.assert_frame_equal(grown.episodes, whole.episodes, check_exact=True)
 
     main.BONUS = -1
-    with pytest.warns(UserWarning, match="previous archive is kept"):
+    with pytest.warns(UserWarning, match="earlier results are kept"):
         edited = brlbench.compare([main.Mine()], out="idea", **KEYS)
     assert edited.episodes.equals(brlbench.compare([main.Mine()], **KEYS).episodes)
     assert edited.summary["mean"][0] != results.summary["mean"][0]
@@ -161,7 +161,7 @@ READER = """
 """
 
 
-@pytest.mark.filterwarnings("ignore:cells were changed")
+@pytest.mark.filterwarnings("ignore:an agent or a setting was changed")
 def test_a_sampler_in_hand_is_kept_too_and_a_file_that_was_read_counts(kernel, tmp_path, capsys, monkeypatch):
     for most in ("survey._MOST_MDPS", "pool._LARGEST_BLOCK"):  # a family's draws would take most of the time
         monkeypatch.setattr(f"brlbench.engine.{most}", 64)
@@ -255,7 +255,7 @@ def test_decisions_never_go_to_another_agent(kernel, tmp_path):
     assert len(calls()) == 80
     assert actions(kernel(REMOTE, "= 0, thr", "= 2, thr").Remote(), out="other") == {2}
     (tmp_path / "other/work").rename(tmp_path / "lost")  # the archive's decisions are not this agent's either
-    with pytest.warns(UserWarning, match="previous archive is kept"):
+    with pytest.warns(UserWarning, match="earlier results are kept"):
         assert actions(kernel(REMOTE).Remote(), out="other") == {0}
 
     first, second = (kernel(REMOTE).Remote(client=(x for x in [arm])) for arm in (1, 2))

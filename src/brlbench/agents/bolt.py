@@ -154,7 +154,7 @@ def _read_q(m: Optimism, x: int, steps_left: int) -> None:
 
 
 class BOLT(CompiledAgent):
-    """Greedy on the mean model with η more counts on each row's best successor (Araya-López et al. 2012)."""
+    """Greedy on the mean model, as if each action had had its best outcome η more times (Araya-López et al. 2012)."""
 
     eta: NonNegative = Field(examples=[1], description="η, given only to a successor that the posterior holds possible")
 

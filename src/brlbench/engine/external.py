@@ -29,18 +29,23 @@ _TICK_SECONDS = 0.5
 
 def decide(
     agent: ExternalAgent, setting: Setting, episodes: range, pool: Pool, folder: Path
-) -> Generator[dict[int, list[Decision]], None, None]:
-    """The episodes that have ended since it last yielded, often none. Closing it waits for the calls in flight."""
-    stop, running, waiting = Event(), dict[Future[list[Decision]], int](), _environments(setting, episodes, pool)
+) -> Generator[tuple[dict[int, list[Decision]], int], None, None]:
+    """The episodes that have ended since it last yielded, often none, and the decisions so far of those under way.
+
+    Closing it waits for the calls in flight.
+    """
+    stop, running, waiting = Event(), dict[Future[list[Decision]], _Episode](), _environments(setting, episodes, pool)
     with ThreadPoolExecutor(agent.concurrency) as threads:
         try:
             while True:
                 for env in islice(waiting, agent.concurrency - len(running)):
-                    running[threads.submit(_Episode(agent, setting, env, stop).play, folder)] = env.first_episode
+                    episode = _Episode(agent, setting, env, stop)
+                    running[threads.submit(episode.play, folder)] = episode
                 if not running:
                     return
                 ended = wait(running, _TICK_SECONDS, FIRST_COMPLETED).done
-                yield {running.pop(future): future.result() for future in ended}
+                whole = {running.pop(future).number: future.result() for future in ended}
+                yield whole, sum(len(episode.made) for episode in running.values())
         finally:
             stop.set()
 
@@ -59,10 +64,10 @@ class _Episode:
         self._rng = generator(env.rngs[0, 0])
         self._first_state: Any = self._rng.bit_generator.state
         self._learner: Any = None  # until the journal runs out
-        self._observed = 0
+        self._observed, self.number, self.made = 0, env.first_episode, list[Decision]()
 
     def play(self, folder: Path) -> list[Decision]:
-        made, state = list[Decision](), int(self._env.states[0, 0])
+        made, state = self.made, int(self._env.states[0, 0])
         with opened(journal_path(folder, self._env.first_episode)) as (journal, file):
             for _ in range(self._setting.protocol.horizon):
                 made.append(decision := journal.recall(state) or journal.write(file, state, *self._ask(journal, state)))

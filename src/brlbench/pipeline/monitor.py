@@ -16,7 +16,7 @@ class Monitor:
     whereabouts: Array | None = None  # where the episode loop keeps the episode and step under way
 
     def __init__(self) -> None:
-        self.left: dict[str, int] = {}  # by item key: units to go
+        self.left: dict[str, float] = {}  # by item key: units to go
         self.pace: dict[str, float] = {}  # by item key: measured seconds a unit
         self._told = -inf
 
@@ -29,7 +29,7 @@ class Monitor:
         """So many units of an item are about to be computed."""
         self.left[key] = self.left.get(key, 0) + units
 
-    def count(self, key: str, units: int, seconds: float | None = None) -> None:
+    def count(self, key: str, units: float, seconds: float | None = None) -> None:
         """So many more are done, in so much time on one rank."""
         self.left[key] = max(0, self.left.get(key, 0) - units)
         if seconds is not None:

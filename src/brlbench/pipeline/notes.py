@@ -30,7 +30,7 @@ class Note:
     kind: Kind
     job: str
     text: str = ""
-    left: dict[str, int] = field(default_factory=dict)  # of progress: the job's units to go, by item key
+    left: dict[str, float] = field(default_factory=dict)  # of progress: the job's units to go, by item key
     pace: dict[str, float] = field(default_factory=dict)  # of progress: measured seconds a unit, by item key
     time: float = field(default_factory=time.time)
 

@@ -39,7 +39,9 @@ def publish(archive: Path, workspace: Workspace) -> None:
     if (out / NAME).exists() and (_would_lose(out / NAME, new.plan) or _was_redone(out / NAME, new)):
         aside = out / f"results.{datetime.now():%Y%m%d-%H%M%S-%f}.h5"
         copy(out / NAME, aside)
-        warnings.warn(f"cells were changed or removed, so the previous archive is kept as {aside}", stacklevel=1)
+        warnings.warn(
+            f"an agent or a setting was changed or removed, so the earlier results are kept as {aside}", stacklevel=1
+        )
     copy(archive, out / NAME)
     names = report(archive, out)
     for stale in set(before["files"]) - set(names):

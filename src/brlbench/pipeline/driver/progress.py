@@ -19,9 +19,11 @@ class Progress:
     def __init__(self, wanted: Mapping[str, Mapping[str, int]], prices: Mapping[str, Price]) -> None:
         """`wanted` has each job's missing units, by item key."""
         self._wanted, self._prices = wanted, prices
-        self._left = {job: dict(units) for job, units in wanted.items()}
+        self._left: dict[str, dict[str, float]] = {job: dict(units) for job, units in wanted.items()}
         self._pace: dict[str, float] = {}  # of items whose price was a guess
-        self._first: tuple[float, dict[str, dict[str, int]]] | None = None  # the first sign of work, and what was left
+        self._first: tuple[float, dict[str, dict[str, float]]] | None = (
+            None  # the first sign of work, and what was left
+        )
 
     def update(self, notes: Iterable[Note], now: float) -> None:
         for note in notes:
@@ -54,7 +56,7 @@ class Progress:
             return status
         return f"{status}, about {duration(max(elapsed * left / done, 1))} left"
 
-    def _seconds(self, work: Mapping[str, Mapping[str, int]]) -> float:
+    def _seconds(self, work: Mapping[str, Mapping[str, float]]) -> float:
         return sum(
             count * self._pace.get(key, self._prices[key].seconds)
             for units in work.values()

@@ -31,8 +31,11 @@ def play_externally(
             closing(decide(cast(ExternalAgent, agent), setting, episodes, pool, folder)) as deciding,
         ):
             try:
-                for ended in deciding:
+                counted = 0.0  # of the episodes under way
+                for ended, decisions in deciding:
                     context.note_inputs(cell)
+                    context.monitor.count(cell.key, (under_way := decisions / cell.protocol.horizon) - counted)
+                    counted = under_way
                     for number, made in ended.items():
                         found = measure(Script.of({number: made}), setting, one := range(number, number + 1), pool)
                         seconds = sum(each.seconds for each in made) / cast(ExternalAgent, agent).concurrency

@@ -104,7 +104,7 @@ def _kinds(frames: Frames) -> list[Kind]:
         ),
         Kind(
             "Sweeps",
-            "Results against each parameter that the study lists several values of. Bars are 95% intervals.",
+            "How the results change with each parameter that the study varies. Bars are 95% intervals.",
             lambda subject: _sweep(looks, *subject),
             sweeps,
             leads=is_of_priors,
@@ -136,15 +136,15 @@ def _kinds(frames: Frames) -> list[Kind]:
         Kind(
             "Paths",
             "An episode of middling difficulty, round by round: the best policy, and under it the best agents. A "
-            "report never runs an agent of the authors' own; brlbench.plots.path draws those.",
+            "report never runs a study's own agent; brlbench.plots.path draws those.",
             _paths,
             [group for group in main if len(group.played_here) and side_of(group.test)],
         ),
         Kind(
             "Where agents lose",
             "A decision's loss is how much less its action is worth than the best one, discounted to the start. "
-            "Losses against the optimum add up to the gap. Those against a learned value need not, and an agent that "
-            "follows that value shows none. Bands and bars are 95% intervals.",
+            "Where the optimum is exact, the losses add up to the gap. Elsewhere a trained network judges the actions, "
+            "so its own choices seem to lose nothing. Bands and bars are 95% intervals.",
             partial(_losses, looks),
             [group for group in main if group.first.judge],
         ),

@@ -139,7 +139,7 @@ def mark_known_mdp(ax: Axes, direction: Direction, score: Estimate) -> Line2D:
     low, high = getattr(ax, f"get_{direction}lim")()
     span, optimum, width = high - low, score.mean, np.nan_to_num(score.half_width)
     bottom, top, margin = optimum - width, optimum + width, span / 25
-    if bottom > high + span / 2:
+    if is_broken := bottom > high + span / 2:
         band = min(2 * width / span, 0.12) + 1e-9  # of the axis before the break
         true = [low - 1e3 * span, high, bottom, top + 1e-9 * span, top + 1e3 * span]
         shown = [-1e3, 1, 1.12, 1.12 + band, 1e3 + 1.12 + band]
@@ -151,7 +151,7 @@ def mark_known_mdp(ax: Axes, direction: Direction, score: Estimate) -> Line2D:
         _mark_break(ax, direction, (high + bottom) / 2)
     ax.set(**{f"{direction}lim": (min(low, bottom - margin), max(high, top + margin))})
     line, shade = (ax.axvline, ax.axvspan) if direction == "x" else (ax.axhline, ax.axhspan)
-    if width:
+    if width and not is_broken:  # it would be on another scale than the intervals beside it
         shade(bottom, top, color=INK, alpha=0.12, lw=0)
     return line(optimum, color=INK, ls="--", lw=1, label=f"best possible, MDP known ({estimate(*score)})")
 

@@ -106,8 +106,9 @@ def _agent(plan: Plan, cell: Cell) -> str:
         return "A log of steps that were played elsewhere."
     if cell.spec.type in BUILT_IN:
         sentence = str(BUILT_IN[cell.spec.type].__doc__).partition("\n")[0]
+        sentence += f" Its model is {model}." if (model := cell.spec.parameters.get("model")) else ""
     else:
-        sentence = f"The authors' own agent, {cell.spec.type}. {_docstring(plan, cell)}".strip()
+        sentence = f"This study's own agent, {cell.spec.type}. {_docstring(plan, cell)}".strip()
     if cell.offline.tuning:
         sentence += " It was tuned beforehand, by trial episodes on MDPs drawn from its prior."
     return sentence + " It was trained beforehand, given its prior." * bool(cell.offline.training)

@@ -6,7 +6,7 @@ from brlbench.report.text import MISSING, estimate
 
 _HEADINGS = {FLOOR: "Floor", EXACT: "Exact", ESTIMATE: "Estimated ceiling", PROVEN: "Proven ceiling"}
 _NOTES = {
-    FLOOR: "Floor: the score of the best agent found.",
+    FLOOR: "Floor: the best score attained, by one of the study's agents or by one that brlbench adds for the purpose.",
     ESTIMATE: "Estimated ceiling: from a search that pruned. It is not a bound, and a wider beam may raise it.",
     PROVEN: "Proven ceiling: no agent can score more, up to its interval.",
 }
