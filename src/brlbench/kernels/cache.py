@@ -33,7 +33,7 @@ def cache_folder() -> Path:
     """One for each CPU type, and for each version and setting of the compiler."""
     settings = [getattr(numba.config, name, None) for name in _SETTINGS_THAT_CHANGE_CODE]
     compiler = numba.__version__, llvmlite.__version__, binding.get_host_cpu_features().flatten()
-    options = _source_hash(str(Path(__file__).with_name("jit.py")))
+    options = [_source_hash(f"{_PACKAGE}kernels/{name}.py") for name in ("jit", "attributes", "references")]
     folder = Path(numba.config.CACHE_DIR or user_cache_path("brlbench")) / _hash(compiler, settings, options)
     folder.mkdir(parents=True, exist_ok=True)
     return folder

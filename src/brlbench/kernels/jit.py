@@ -14,26 +14,38 @@ from typing import Any, TypeAlias
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import intrinsic, overload
+from numba.extending import overload
 
+from brlbench.kernels.attributes import compiler_with
 from brlbench.kernels.cache import cache_folder, compiling_into, name_for
+from brlbench.kernels.references import by_reference
 
 Kernel: TypeAlias = Callable[..., Any]
 COMPILING_EVENTS = "brlbench:compile", "numba:compiler_lock"  # ours covers the wait for another process
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER = _OPTIONS | {"no_cpython_wrapper": True}
-_ALLOCATING = {"_nrt": True, "forceinline": False}
+_ALLOCATING = {"_nrt": True}
+# Numba optimises a function alone, and again in each caller. One that is kept small meanwhile is quick to compile,
+# and its loops are unrolled only once, where their sizes are known.
+_INLINE = _INNER | {"pipeline_class": compiler_with("alwaysinline", "optsize")}
+_CALLED = _INNER | {"pipeline_class": compiler_with("noinline")}
+_SELDOM = _INNER | {"pipeline_class": compiler_with("noinline", "optsize")}
 
 
 def inline(function: Kernel) -> Kernel:
     """A small kernel, melted into its callers. Only other kernels can call it."""
-    return numba.njit(function, forceinline=True, **_INNER)
+    return numba.njit(function, **_INLINE)
 
 
 def kernel(function: Kernel) -> Kernel:
-    """A kernel that is large or seldom run, so better called than copied. Only other kernels can call it."""
-    return numba.njit(function, forceinline=False, **_INNER)  # else it is inherited
+    """A kernel that is large, so better called than copied. Only other kernels can call it."""
+    return numba.njit(function, **_CALLED)
+
+
+def seldom(function: Kernel) -> Kernel:
+    """A `kernel` whose speed does not matter, as it runs once an episode. It compiles in a fraction of the time."""
+    return numba.njit(function, **_SELDOM)
 
 
 def by_kind(part: str = "") -> Callable[[Kernel], Any]:
@@ -51,21 +63,11 @@ def by_kind(part: str = "") -> Callable[[Kernel], Any]:
             kind = state.types[state.fields.index(part)] if part else state
             return variants.get(getattr(kind, "instance_class", type), default)
 
-        overload(default, strict=False, jit_options=_INNER | {"forceinline": True})(choose)
+        overload(default, strict=False, jit_options=_INLINE)(choose)
         default.register = lambda kind: lambda variant: variants.setdefault(kind, variant)
         return default
 
     return decorate
-
-
-@intrinsic
-def keep_apart(_: Any) -> Any:
-    """Stops LLVM from melting the calling `kernel` into its callers, where a hot loop runs out of registers."""
-
-    def generate(_: Any, builder: Any, *__: Any) -> None:
-        builder.function.attributes.add("noinline")
-
-    return numba.void(), generate
 
 
 def allocating(function: Kernel) -> Kernel:
@@ -96,7 +98,7 @@ class Entry:
         """A hot loop in Python can keep this, and spare the look at the types."""
         if (types := _type_of(arguments)) not in self._by_types:
             with event.trigger_event(COMPILING_EVENTS[0]):
-                self._by_types[types] = self._compile(tuple(map(numba.typeof, arguments)))
+                self._by_types[types] = self._compile(tuple(by_reference(numba.typeof(a)) for a in arguments))
         return self._by_types[types]
 
     def _compile(self, signature: tuple[Any, ...]) -> Kernel:

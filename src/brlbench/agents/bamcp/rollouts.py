@@ -11,7 +11,7 @@ import numpy as np
 
 from brlbench.agents.bamcp.urns import Urns, draw, place_of, reward_of
 from brlbench.arrays import Array
-from brlbench.kernels.jit import inline, keep_apart, kernel
+from brlbench.kernels.jit import inline, kernel
 from brlbench.kernels.simd import WIDTH, add_scaled, blocks, load, load_upper_halves, store
 from brlbench.kernels.streams import ROUNDING, bits, integer, mix32
 
@@ -147,7 +147,6 @@ def _look_up_four(r: Rollouts, urns: Urns, i: int) -> tuple[tuple[int, np.uint32
 @kernel
 def _walk_abreast(r: Rollouts, urns: Urns, tokens: Array) -> None:
     """A full block of lanes reads all its sizes before any draw, so that no read waits for another lane's write."""
-    keep_apart()
     for block in range(len(tokens) // WIDTH):
         row = _look_up_four(r, urns, block * WIDTH) + _look_up_four(r, urns, block * WIDTH + 4)
         for lane in range(WIDTH):
@@ -164,7 +163,6 @@ def _walk(r: Rollouts, urns: Urns, tokens: Array, has_rest: bool) -> None:
 
 @kernel
 def _walk_in_turn(r: Rollouts, urns: Urns, tokens: Array) -> None:
-    keep_apart()
     if urns.has_rest[0]:
         _walk(r, urns, tokens, True)
     else:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brlbench.arrays import Array
-from brlbench.kernels.jit import inline, kernel
+from brlbench.kernels.jit import inline, seldom
 from brlbench.problems.distribution import Distribution
 
 HALF = np.uint64(32)
@@ -81,7 +81,7 @@ def token_for(u: Urns, urn: int, y: int) -> np.uint64:
     return u.outcomes[pair, y] + np.uint64(lane * states)
 
 
-@kernel
+@seldom
 def refill(u: Urns) -> None:
     """Go back to the prior."""
     pairs, states = u.outcomes.shape
