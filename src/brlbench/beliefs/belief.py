@@ -12,7 +12,7 @@ import numpy as np
 from brlbench.arrays import Array
 from brlbench.beliefs.listing import Table
 from brlbench.beliefs.masks import Mask
-from brlbench.kernels.jit import by_kind, entry, inline, kernel
+from brlbench.kernels.jit import by_kind, entry, inline, seldom
 from brlbench.kernels.streams import mix
 from brlbench.solvers.known import dot
 from brlbench.solvers.slots import BY_STATE, Slots, slot_of
@@ -227,7 +227,7 @@ def tabulate_afresh(b: Belief, x: int, u: int) -> None:
     tabulate_reward(b, x, u)
 
 
-@kernel
+@seldom
 def forget(b: Belief) -> None:
     """Go back to the prior."""
     forget_rows(b)

@@ -7,7 +7,7 @@ import numpy as np
 from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.belief import Belief, catch_up, count, forget, reward_deviation, rows_are_linked, tabulate_afresh
 from brlbench.beliefs.masks import if_allowed
-from brlbench.kernels.jit import by_kind, inline, kernel
+from brlbench.kernels.jit import by_kind, inline, kernel, seldom
 from brlbench.solvers.induction import Induction, induction
 from brlbench.solvers.planning import set_row, settle, solve_afresh, solve_again
 from brlbench.solvers.slots import BySuccessor
@@ -90,7 +90,7 @@ def write_rows(model: MeanModel) -> None:
             _write_row(model, x, u)
 
 
-@kernel
+@seldom
 def restart(model: MeanModel) -> None:
     """Go back to the prior, and solve."""
     forget(model.belief)

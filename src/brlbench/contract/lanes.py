@@ -10,7 +10,8 @@ import numpy as np
 from brlbench.arrays import Array
 from brlbench.contract.arguments import names
 from brlbench.kernels.cache import is_ours
-from brlbench.kernels.jit import Entry, Kernel, allocating, bind, inline, unbound
+from brlbench.kernels.jit import Entry, Kernel, allocating, bind, unbound
+from brlbench.kernels.sizes import pasted
 from brlbench.kernels.snapshot import Opaque, Snapshot, portable
 
 
@@ -91,7 +92,7 @@ def ready_to_compile(kernels: Kernels, memory: Any) -> tuple[Kernels, Any]:
 def _built_in(*methods: Kernel) -> Kernels:
     identity = repr([f"{method.__module__}.{method.__qualname__}" for method in methods])
     label = f"{methods[1].__qualname__.split('.')[0]}_{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
-    return _single_lane(label, inline, *methods)
+    return _single_lane(label, pasted, *methods)
 
 
 @cache
@@ -107,5 +108,5 @@ def _single_lane(label: str, jit: Callable[[Kernel], Kernel], reset: Kernel, act
             _rng_last if getattr(observe, "py_func", observe).__code__.co_varnames[4] == "reward" else _reward_last
         )
     templates = _reset_one, _act_in_time if names(act, "steps_left") else _act_one, observer
-    adapted = [inline(bind(template, label, **compiled)) for template in templates]
+    adapted = [pasted(bind(template, label, **compiled)) for template in templates]
     return Kernels(adapted[0], adapted[1], adapted[2], label)

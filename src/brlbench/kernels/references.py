@@ -29,9 +29,13 @@ class Reference(types.NamedTuple):
 
 def by_reference(kind: Any) -> Any:
     """A Numba type, with references in place of our named tuples. Users' stay as they are, with all they hold."""
-    if isinstance(kind, types.NamedTuple) and len(kind) and is_ours(kind.instance_class):
+    if isinstance(kind, types.NamedTuple) and len(kind) and _is_built_in(kind.instance_class):
         return Reference(kind)
     return types.Tuple(list(map(by_reference, kind))) if isinstance(kind, types.BaseAnonymousTuple) else kind
+
+
+def _is_built_in(record: type) -> bool:
+    return is_ours(record) and record.__module__ != "brlbench.kernels.snapshot"  # which has the copies of users'
 
 
 @register_model(Reference)

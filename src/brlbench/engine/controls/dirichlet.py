@@ -20,7 +20,7 @@ from brlbench.arrays import Array
 from brlbench.beliefs.mean_model import MeanModel, learn, mean_model, mean_model_seconds, restart
 from brlbench.engine.environment import Environment
 from brlbench.engine.setting import Setting
-from brlbench.kernels.jit import entry, inline, kernel
+from brlbench.kernels.jit import entry, inline, seldom
 from brlbench.kernels.sizes import pin
 from brlbench.solvers.known import dot
 from brlbench.solvers.planning import set_row, solve_afresh
@@ -69,7 +69,7 @@ def _write_random_row(b: MeanModels, x: int) -> None:
     set_row(b.random, x, 0, b.mixed, float(actions), reward / actions)
 
 
-@kernel
+@seldom
 def _restart(b: MeanModels) -> None:
     restart(b.optimal)
     for x in range(len(b.mixed)):
