@@ -5,7 +5,7 @@ trees, the lanes, are descended together, level by level, for the CPU to overlap
 """
 
 from math import inf
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +18,8 @@ from brlbench.beliefs.masks import best_action, if_allowed
 from brlbench.contract.hooks import Demands
 from brlbench.fields import Depth, Simulations
 from brlbench.kernels.jit import inline, kernel
+from brlbench.kernels import simd
+from brlbench.kernels.simd import WIDTH, add_scaled, blocks, either, higher, load_pair, pair, store_pair
 from brlbench.kernels.sizes import Size, assume, known, pin
 from brlbench.kernels.streams import ROUNDING, bits, number
 from brlbench.problems.distribution import Distribution
@@ -28,30 +30,32 @@ _STIR = np.uint64(0xF1357AEA2E62A9C5)  # `word` is a multiplicative generator, s
 _BOUNDS = np.dtype([("upper", float), ("lower", float)])
 _BRANCH = np.dtype(
     [
+        *_BOUNDS.descr,  # on the child's value
         ("state", np.uint16),
         ("draws", np.uint16),  # alike in state and reward; 0 for all but the first, and until the action is tried
         ("child", np.uint32),  # 0 until expanded
-        ("reward", float),
-        *_BOUNDS.descr,  # on the child's value
+        ("reward", float),  # if it is unknown
     ]
 )
-_STEP = np.dtype(  # with wider fields, small problems take a tenth longer on a Zen 3
-    [("node", np.uint32), ("place", np.uint32), ("action", np.uint16), ("draw", np.uint16), ("state", np.uint16)],
-    align=True,
-)
+_STEP = np.dtype([(name, np.uint32) for name in ("node", "place", "action", "edge", "branch", "state")])
 
 
 class Forward(NamedTuple):
     """Node `lane` is that lane's root. A place is lane × states + state."""
 
     belief: Belief
-    edges: Array  # [node, action]: bounds on Q
-    branches: Array  # [node, action, draw]
+    edges: Array  # [node × actions + action]: bounds on Q
+    branches: Array  # [edge × draws + draw]
     leaves: Array  # [level]: bounds on the value of a child that is not expanded
     trunks: Array  # [lane]: the branch that leads to its root
     path: Array  # [level, lane]
     saved: Array  # [level, and one for the trunk]: what it takes to retract a step; several lanes need nothing
+    stirs: Array  # [n]: what a word is multiplied by in n steps
+    chances: Array  # for a level's draws
+    jitters: Array  # for a level's upper bounds
+    weights: Array  # [draws]: a branch's share of its edge, discounted
     q: Array  # [action]
+    draws: int
     descents: int
     discount: float
     ceiling: float  # of a value or, with stages, of a step
@@ -62,68 +66,76 @@ class Forward(NamedTuple):
 
 
 @inline
-def _higher(a: float, b: float) -> float:
-    """`max` would look for NaN too."""
-    return a if a > b else b
+def _nth(first: np.uint64, size: int, i: int) -> np.uint64:
+    """An edge of a node, or a branch of an edge. Numba would check a signed index for being negative."""
+    return np.uint64(np.int64(first) * size + np.int64(i))
 
 
 @inline
-def _expand(
-    s: Forward, node: np.uint64, x: np.uint64, leaf: tuple[float, float], word: np.uint64, rng: Array
-) -> np.uint64:
-    """Draw each action's successors. Like the two below, it hands on the word that it has stirred."""
-    _, actions, draws = s.branches.shape
-    for u in range(actions):
-        total = -0.0  # which the compiler need not add
-        for draw in range(draws):
-            branch, word = s.branches[node, u, draw], word * _STIR
-            y = predict_with(s.belief, x, u, word, rng)
+def _stir(s: Forward, word: np.uint64, draws: int, edges: int) -> np.uint64:
+    """Turn the next words into so many chances and jitters, and give the last."""
+    for at in range(0, draws, WIDTH):
+        simd.store(s.chances, at, simd.fractions_of_products(s.stirs, at + 1, word))
+    for at in range(0, edges, WIDTH):
+        simd.store(s.jitters, at, simd.scaled_products(s.stirs, draws + at + 1, word, s.jitter[0]))
+    return word * s.stirs[np.uint64(draws + edges)]
+
+
+@inline
+def _expand(s: Forward, node: np.uint64, x: np.uint64, leaf: Any, turn: int, rng: Array) -> None:
+    """Draw each action's successors. `turn` nodes of this level came before."""
+    for u in range(len(s.q)):
+        edge, total = _nth(node, len(s.q), u), -0.0  # which the compiler need not add
+        for draw in range(s.draws):
+            branch = s.branches[_nth(edge, s.draws, draw)]
+            branch.state = y = predict_with(s.belief, x, u, s.chances[_nth(turn * len(s.q) + u, s.draws, draw)], rng)
             reward = predict_reward(s.belief, x, u, y, rng)
-            branch.state, branch.draws, branch.reward = y, 0, reward
+            if rewards_are_learnt(s.belief):
+                branch.reward = reward
             total += reward
-        edge, mean = s.edges[node, u], if_allowed(s.belief.mask, x, u, total / draws)
-        edge.upper, edge.lower = mean + s.discount * leaf[0], mean + s.discount * leaf[1]
-    return word
+        s.branches[_nth(edge, s.draws, 0)].draws = 0
+        mean = if_allowed(s.belief.mask, x, u, total / s.draws)
+        store_pair(s.edges[edge], add_scaled(pair(mean), s.discount, leaf))
 
 
 @inline
-def _most_promising(s: Forward, edges: Array, word: np.uint64) -> tuple[np.uint64, np.uint64]:
+def _most_promising(s: Forward, node: np.uint64, lane: int) -> np.uint64:
     """The action of highest upper bound. Ties are everywhere, so jitter breaks them, and not a branch."""
-    best, highest = 0.0, -inf  # LLVM would choose among integers by branches
-    for u in range(len(edges)):
-        word *= _STIR
-        score = edges[u].upper + s.jitter[0] * np.int64(word)
-        best, highest = float(u) if score > highest else best, _higher(score, highest)
-    return np.uint64(np.int64(best)), word
+    best, highest = np.uint64(0), 0.0
+    for u in range(len(s.q)):
+        score = s.edges[_nth(node, len(s.q), u)].upper + s.jitters[_nth(lane, len(s.q), u)]
+        best, highest = either(score > highest, u, best), higher(score, highest) if u else score
+    return best
 
 
 @inline
-def _least_certain(s: Forward, branches: Array, word: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """The branch of widest gap between its bounds, times its draws."""
+def _least_certain(s: Forward, edge: np.uint64, word: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """The branch of widest gap between its bounds, times its draws; and the word, stirred."""
     best, highest = 0, -inf
-    for draw in range(len(branches)):
-        branch, word = branches[draw], word * _STIR
+    for draw in range(s.draws):
+        branch, word = s.branches[_nth(edge, s.draws, draw)], word * _STIR
         score = branch.draws * (branch.upper - branch.lower) + s.jitter[1] * np.int64(word)
         is_wider = (score > highest) & (branch.draws > 0)
         best, highest = draw if is_wider else best, score if is_wider else highest
-    return np.uint64(best), word
+    return _nth(edge, s.draws, best), word
 
 
 @inline
-def _try(s: Forward, branches: Array, leaf: tuple[float, float]) -> np.uint64:
+def _try(s: Forward, edge: np.uint64, leaf: Any) -> np.uint64:
     """Merge an action's equal draws, and give the least certain: the most drawn. Their order is random, for ties."""
     best, most = 0, 0
-    for draw in range(len(branches)):
-        branch, alike, is_first = branches[draw], 0, True
-        for other in range(len(branches)):
-            same = branches[other].state == branch.state
+    for draw in range(s.draws):
+        branch, alike, is_first = s.branches[_nth(edge, s.draws, draw)], 0, True
+        for i in range(s.draws):
+            other = s.branches[_nth(edge, s.draws, i)]
+            same = other.state == branch.state
             if rewards_are_learnt(s.belief):
-                same &= branches[other].reward == branch.reward
-            alike, is_first = alike + same, is_first & ~(same & (other < draw))
+                same &= other.reward == branch.reward
+            alike, is_first = alike + same, is_first & ~(same & (i < draw))
         branch.draws, branch.child = alike * is_first, 0
-        branch.upper, branch.lower = leaf
+        store_pair(branch, leaf)
         best, most = draw if alike > most else best, max(alike, most)
-    return np.uint64(best)
+    return _nth(edge, s.draws, best)
 
 
 @inline
@@ -134,28 +146,26 @@ def _descend(s: Forward, lanes: int, levels: int, expanded: int, rng: Array) -> 
     """
     nodes, key = max(expanded, lanes), bits(rng)
     for level in range(levels):
-        steps, leaf = s.path[level], (s.leaves[level].upper, s.leaves[level].lower)
-        word = number(key, level) | np.uint64(1)
+        steps, leaf, turn = s.path[level], load_pair(s.leaves[level]), 0
+        word = _stir(s, number(key, level) | np.uint64(1), (nodes - expanded) * len(s.q) * s.draws, lanes * len(s.q))
         for lane in range(lanes):
             if steps[lane].node >= expanded:
-                word = _expand(s, steps[lane].node, steps[lane].place, leaf, word, rng)
+                _expand(s, steps[lane].node, steps[lane].place, leaf, turn, rng)
+                turn += 1
         expanded = nodes
         for lane in range(lanes):
-            steps[lane].action, word = _most_promising(s, s.edges[steps[lane].node], word)
+            steps[lane].action = _most_promising(s, steps[lane].node, lane)
         for lane in range(lanes):
             step, following = steps[lane], s.path[level + 1, lane]
-            branches = s.branches[step.node, step.action]
-            draw, word = _least_certain(s, branches, word) if branches[0].draws else (_try(s, branches, leaf), word)
-            branch = branches[draw]
-            step.draw, step.state = draw, branch.state
-            is_new = branch.child == 0
-            following.node = branch.child = nodes if is_new else branch.child
-            following.place = lane * s.belief.rewards.shape[2] + branch.state
-            nodes += is_new
-        for lane in range(lanes):
-            step = steps[lane]
-            branch = s.branches[step.node, step.action, step.draw]
-            suppose(s.belief, step.place, step.action, step.state, branch.reward, s.saved[level])
+            u, place, edge = step.action, step.place, _nth(step.node, len(s.q), step.action)
+            is_tried = s.branches[_nth(edge, s.draws, 0)].draws
+            chosen, word = _least_certain(s, edge, word) if is_tried else (_try(s, edge, leaf), word)
+            branch = s.branches[chosen]
+            y, is_new = branch.state, branch.child == 0
+            following.node = branch.child = either(is_new, nodes, branch.child)
+            step.edge, step.branch, step.state = edge, chosen, y
+            following.place, nodes = lane * s.belief.rewards.shape[2] + y, nodes + is_new
+            suppose(s.belief, place, u, y, branch.reward, s.saved[level])
     return expanded  # the deepest nodes never are, so their numbers are free again
 
 
@@ -163,24 +173,20 @@ def _descend(s: Forward, lanes: int, levels: int, expanded: int, rng: Array) -> 
 def _back_up(s: Forward, lanes: int, levels: int) -> None:
     """The trunks carry the bounds from level to level."""
     for lane in range(lanes):
-        s.trunks[lane].upper, s.trunks[lane].lower = s.leaves[levels - 1].upper, s.leaves[levels - 1].lower
+        store_pair(s.trunks[lane], load_pair(s.leaves[levels - 1]))
     for height in range(levels):
         level = np.uint64(levels - 1 - height)
         for lane in range(lanes):
-            step, trunk = s.path[level, lane], s.trunks[lane]
-            edge, branch = s.edges[step.node, step.action], s.branches[step.node, step.action, step.draw]
-            weight = branch.draws * (s.discount / s.branches.shape[2])
+            step, bounds = s.path[level, lane], load_pair(s.trunks[lane])
+            node, edge, branch = step.node, s.edges[step.edge], s.branches[step.branch]
             retract(s.belief, step.place, step.action, step.state, s.saved[level])
-            upper, lower = trunk.upper, trunk.lower
-            edge.upper += weight * (upper - branch.upper)
-            edge.lower += weight * (lower - branch.lower)
-            branch.upper, branch.lower = upper, lower
-        for lane in range(lanes):
-            edges, trunk = s.edges[s.path[level, lane].node], s.trunks[lane]
-            upper, lower = edges[0].upper, edges[0].lower
-            for u in range(1, len(edges)):
-                upper, lower = _higher(edges[u].upper, upper), _higher(edges[u].lower, lower)
-            trunk.upper, trunk.lower = upper, lower
+            change = add_scaled(bounds, -1.0, load_pair(branch))
+            store_pair(edge, add_scaled(load_pair(edge), s.weights[branch.draws], change))
+            store_pair(branch, bounds)
+            bounds = load_pair(s.edges[_nth(node, len(s.q), 0)])
+            for u in range(1, len(s.q)):
+                bounds = higher(load_pair(s.edges[_nth(node, len(s.q), u)]), bounds)
+            store_pair(s.trunks[lane], bounds)
 
 
 @kernel
@@ -190,14 +196,13 @@ def _grow(s: Forward, x: int, trees: range, levels: int, rng: Array) -> None:
     pin(s.belief.rewards.shape[2], known_states)
     pin(s.belief.rewards.shape[1], known_actions)
     pin(s.belief.total.shape[1], known_actions)
-    pin(s.edges.shape[1], known_actions)
-    pin(s.branches.shape[1], known_actions)
-    pin(s.branches.shape[2], known_draws)
+    pin(len(s.q), known_actions)
+    pin(s.draws, known_draws)
     assume(s.path.shape[1] == _LANES)
-    states, draws, lanes, nodes = s.belief.rewards.shape[2], s.branches.shape[2], len(trees), 0
+    states, lanes, nodes = s.belief.rewards.shape[2], len(trees), 0
     for lane, tree in enumerate(trees):
-        trunk, root, place, u = s.trunks[lane], s.path[0, lane], lane * states + x, tree // draws
-        trunk.state = predict_with(s.belief, place, u, bits(rng), rng)
+        trunk, root, place, u = s.trunks[lane], s.path[0, lane], lane * states + x, tree // s.draws
+        trunk.state = predict_with(s.belief, place, u, np.int64(bits(rng) >> np.uint64(12)) * 2.0**-52, rng)
         trunk.reward, trunk.upper = predict_reward(s.belief, place, u, trunk.state, rng), 0
         suppose(s.belief, place, u, trunk.state, trunk.reward, s.saved[-1])
         root.node, root.place = lane, lane * states + trunk.state
@@ -205,7 +210,7 @@ def _grow(s: Forward, x: int, trees: range, levels: int, rng: Array) -> None:
         nodes = _descend(s, lanes, levels, nodes, rng)
         _back_up(s, lanes, levels)
     for lane, tree in enumerate(trees):
-        trunk, u = s.trunks[lane], tree // draws
+        trunk, u = s.trunks[lane], tree // s.draws
         retract(s.belief, lane * states + x, u, trunk.state, s.saved[-1])
         s.q[u] += trunk.reward + s.discount * trunk.upper
 
@@ -225,16 +230,22 @@ class BFS3(CompiledAgent):
         sizes = max(prior.reward_scale.telling, float(extent.max())), prior.largest_reward
         upper_jitter, gap_jitter = (ROUNDING * 2.0**-63 * (size or 1.0) / fading for size in sizes)
         trees, is_plain = self._trees_abreast(prior), prior.assumptions.is_plain
-        edges = trees * self._descents() * self.depth, prior.actions
+        edges = trees * self._descents() * self.depth * prior.actions
+        words = trees * prior.actions * (self.branching + 1) + WIDTH
         return Forward(
             belief=cumulative(prior.assumptions, trees) if is_plain else prior.assumptions.belief(),
             edges=np.zeros(edges, _BOUNDS),
-            branches=np.zeros((*edges, self.branching), _BRANCH),
+            branches=np.zeros(edges * self.branching, _BRANCH),
             leaves=np.zeros(self.depth, _BOUNDS),
             trunks=np.zeros(trees, _BRANCH),
             path=np.zeros((self.depth + 1, _LANES), _STEP),
             saved=np.zeros((self.depth + 1, 4)),
+            stirs=np.cumprod(np.array([1] + [_STIR] * words, np.uint64)),
+            chances=blocks(trees * prior.actions * self.branching),
+            jitters=blocks(trees * prior.actions),
+            weights=np.arange(self.branching + 1) * (discount / self.branching),
             q=np.zeros(prior.actions),
+            draws=self.branching,
             descents=self._descents(),
             discount=float(discount),
             ceiling=float(extent.max()) / fading,
@@ -255,7 +266,7 @@ class BFS3(CompiledAgent):
             steps = steps_left - 2 - level if s.staged else 1
             s.leaves[level].upper, s.leaves[level].lower = steps * s.ceiling, steps * s.floor
         s.q[:] = 0
-        trees = len(s.q) * s.branches.shape[2]
+        trees = len(s.q) * s.draws
         for first in range(0, trees, len(s.trunks)):
             _grow(s, x, range(first, min(first + len(s.trunks), trees)), levels, rng)
         return best_action(s.belief.mask, x, s.q, rng)

@@ -1,4 +1,4 @@
-"""Blocks of eight floats, for loops too short for LLVM to vectorise by itself.
+"""Blocks of eight floats, and pairs, for loops too short for LLVM to vectorise by itself.
 
 LLVM splits a block to fit the CPU's registers; the arithmetic, element by element, is the same on all.
 """
@@ -14,18 +14,19 @@ from numba.extending import intrinsic, models, register_model
 from brlbench.arrays import Array
 
 WIDTH = 8
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_VECTOR, _WORDS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.IntType(64), WIDTH)
 
 
 class Block(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Block")
+    def __init__(self, width: int = WIDTH) -> None:
+        self.vector = ir.VectorType(ir.DoubleType(), width)
+        super().__init__(f"Block{width}")
 
 
 @register_model(Block)
 class _BlockModel(models.PrimitiveModel):
     def __init__(self, manager: Any, block: Block) -> None:
-        super().__init__(manager, block, _VECTOR)
+        super().__init__(manager, block, block.vector)
 
 
 def blocks(*shape: int) -> Array:
@@ -41,9 +42,14 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
 
 
-def _repeat(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(_VECTOR(ir.Undefined), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)([0] * WIDTH))
+def _repeat(builder: Any, number: Any, width: int = WIDTH) -> Any:
+    first = builder.insert_element(ir.VectorType(number.type, width)(ir.Undefined), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)([0] * width))
+
+
+def _products(context: Any, builder: Any, array_type: Any, array: Any, index: Any, word: Any) -> Any:
+    loaded = builder.load(_address(context, builder, array_type, array, index), align=8)
+    return builder.mul(builder.bitcast(loaded, _WORDS), _repeat(builder, word))
 
 
 @intrinsic
@@ -61,9 +67,9 @@ def load_upper_halves(_: Any, array: Any, index: Any) -> Any:
     """The float32 in the upper half of each of array[index : index + WIDTH]"""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        words, halves, floats = (ir.VectorType(t, WIDTH) for t in (ir.IntType(64), ir.IntType(32), ir.FloatType()))
-        loaded = builder.bitcast(builder.load(_address(context, builder, array, *arguments), align=8), words)
-        upper = builder.trunc(builder.lshr(loaded, words([32] * WIDTH)), halves)
+        halves, floats = ir.VectorType(ir.IntType(32), WIDTH), ir.VectorType(ir.FloatType(), WIDTH)
+        loaded = builder.bitcast(builder.load(_address(context, builder, array, *arguments), align=8), _WORDS)
+        upper = builder.trunc(builder.lshr(loaded, _WORDS([32] * WIDTH)), halves)
         return builder.fpext(builder.bitcast(upper, floats), _VECTOR)
 
     return Block()(array, types.intp), generate
@@ -84,9 +90,10 @@ def add_scaled(_: Any, base: Any, scale: Any, block: Any) -> Any:
     """base + scale * block"""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.fadd(arguments[0], builder.fmul(_repeat(builder, arguments[1]), arguments[2]))
+        scales = _repeat(builder, arguments[1], block.vector.count)
+        return builder.fadd(arguments[0], builder.fmul(scales, arguments[2]))
 
-    return Block()(base, types.float64, block), generate
+    return block(base, types.float64, block), generate
 
 
 @intrinsic
@@ -109,3 +116,72 @@ def count_up_to(_: Any, block: Any, threshold: Any) -> Any:
         return builder.ctpop(builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), ir.IntType(64)))
 
     return types.uint64(block, types.float64), generate
+
+
+@intrinsic
+def fractions_of_products(_: Any, words: Any, index: Any, word: Any) -> Any:
+    """(words[index : index + WIDTH] * word >> 12) * 2.0**-52"""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        mantissas = builder.lshr(_products(context, builder, words, *arguments), _WORDS([12] * WIDTH))
+        ones = _VECTOR([1.0] * WIDTH)
+        return builder.fsub(builder.bitcast(builder.or_(mantissas, builder.bitcast(ones, _WORDS)), _VECTOR), ones)
+
+    return Block()(words, types.intp, types.uint64), generate
+
+
+@intrinsic
+def scaled_products(_: Any, words: Any, index: Any, word: Any, scale: Any) -> Any:
+    """int64(words[index : index + WIDTH] * word) * scale"""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        products = builder.sitofp(_products(context, builder, words, *arguments[:3]), _VECTOR)
+        return builder.fmul(products, _repeat(builder, arguments[3]))
+
+    return Block()(words, types.intp, types.uint64, types.float64), generate
+
+
+@intrinsic
+def pair(_: Any, number: Any) -> Any:
+    """The number twice."""
+    return Block(2)(types.float64), lambda _, builder, __, arguments: _repeat(builder, arguments[0], 2)
+
+
+@intrinsic
+def load_pair(_: Any, record: Any) -> Any:
+    """A record's first two fields, which are floats."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.load(builder.bitcast(arguments[0], Block(2).vector.as_pointer()), align=8)
+
+    return Block(2)(record), generate
+
+
+@intrinsic
+def store_pair(_: Any, record: Any, block: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        builder.store(arguments[1], builder.bitcast(arguments[0], Block(2).vector.as_pointer()), align=8)
+
+    return types.void(record, Block(2)), generate
+
+
+@intrinsic
+def higher(_: Any, first: Any, second: Any) -> Any:
+    """first if first > second else second, of floats or blocks. `max` would look for NaN too."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+
+    return first(first, first), generate
+
+
+@intrinsic
+def either(_: Any, condition: Any, first: Any, second: Any) -> Any:
+    """first if condition else second, of integers, where LLVM would make a branch that the CPU cannot predict."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.uint64(types.boolean, types.uint64, types.uint64), generate
