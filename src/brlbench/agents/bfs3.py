@@ -18,8 +18,7 @@ from brlbench.beliefs.masks import best_action, if_allowed
 from brlbench.contract.hooks import Demands
 from brlbench.fields import Depth, Simulations
 from brlbench.kernels.jit import inline, kernel
-from brlbench.kernels import simd
-from brlbench.kernels.simd import WIDTH, add_scaled, blocks, either, higher, load_pair, pair, store_pair
+from brlbench.kernels.simd import add_scaled, blocks, either, higher, load_pair, pair, store_pair
 from brlbench.kernels.sizes import Size, assume, known, pin
 from brlbench.kernels.streams import ROUNDING, bits, number
 from brlbench.problems.distribution import Distribution
@@ -50,9 +49,6 @@ class Forward(NamedTuple):
     trunks: Array  # [lane]: the branch that leads to its root
     path: Array  # [level, lane]
     saved: Array  # [level, and one for the trunk]: what it takes to retract a step; several lanes need nothing
-    stirs: Array  # [n]: what a word is multiplied by in n steps
-    chances: Array  # for a level's draws
-    jitters: Array  # for a level's upper bounds
     weights: Array  # [draws]: a branch's share of its edge, discounted
     q: Array  # [action]
     draws: int
@@ -72,23 +68,13 @@ def _nth(first: np.uint64, size: int, i: int) -> np.uint64:
 
 
 @inline
-def _stir(s: Forward, word: np.uint64, draws: int, edges: int) -> np.uint64:
-    """Turn the next words into so many chances and jitters, and give the last."""
-    for at in range(0, draws, WIDTH):
-        simd.store(s.chances, at, simd.fractions_of_products(s.stirs, at + 1, word))
-    for at in range(0, edges, WIDTH):
-        simd.store(s.jitters, at, simd.scaled_products(s.stirs, draws + at + 1, word, s.jitter[0]))
-    return word * s.stirs[np.uint64(draws + edges)]
-
-
-@inline
-def _expand(s: Forward, node: np.uint64, x: np.uint64, leaf: Any, turn: int, rng: Array) -> None:
-    """Draw each action's successors. `turn` nodes of this level came before."""
+def _expand(s: Forward, node: np.uint64, x: np.uint64, leaf: Any, word: np.uint64, rng: Array) -> np.uint64:
+    """Draw each action's successors. Like the two below, it hands on the word that it has stirred."""
     for u in range(len(s.q)):
         edge, total = _nth(node, len(s.q), u), -0.0  # which the compiler need not add
         for draw in range(s.draws):
-            branch = s.branches[_nth(edge, s.draws, draw)]
-            branch.state = y = predict_with(s.belief, x, u, s.chances[_nth(turn * len(s.q) + u, s.draws, draw)], rng)
+            branch, word = s.branches[_nth(edge, s.draws, draw)], word * _STIR
+            branch.state = y = predict_with(s.belief, x, u, word, rng)
             reward = predict_reward(s.belief, x, u, y, rng)
             if rewards_are_learnt(s.belief):
                 branch.reward = reward
@@ -96,21 +82,23 @@ def _expand(s: Forward, node: np.uint64, x: np.uint64, leaf: Any, turn: int, rng
         s.branches[_nth(edge, s.draws, 0)].draws = 0
         mean = if_allowed(s.belief.mask, x, u, total / s.draws)
         store_pair(s.edges[edge], add_scaled(pair(mean), s.discount, leaf))
+    return word
 
 
 @inline
-def _most_promising(s: Forward, node: np.uint64, lane: int) -> np.uint64:
+def _most_promising(s: Forward, node: np.uint64, word: np.uint64) -> tuple[np.uint64, np.uint64]:
     """The action of highest upper bound. Ties are everywhere, so jitter breaks them, and not a branch."""
     best, highest = np.uint64(0), 0.0
     for u in range(len(s.q)):
-        score = s.edges[_nth(node, len(s.q), u)].upper + s.jitters[_nth(lane, len(s.q), u)]
+        word *= _STIR
+        score = s.edges[_nth(node, len(s.q), u)].upper + s.jitter[0] * np.int64(word)
         best, highest = either(score > highest, u, best), higher(score, highest) if u else score
-    return best
+    return best, word
 
 
 @inline
 def _least_certain(s: Forward, edge: np.uint64, word: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """The branch of widest gap between its bounds, times its draws; and the word, stirred."""
+    """The branch of widest gap between its bounds, times its draws."""
     best, highest = 0, -inf
     for draw in range(s.draws):
         branch, word = s.branches[_nth(edge, s.draws, draw)], word * _STIR
@@ -146,18 +134,18 @@ def _descend(s: Forward, lanes: int, levels: int, expanded: int, rng: Array) -> 
     """
     nodes, key = max(expanded, lanes), bits(rng)
     for level in range(levels):
-        steps, leaf, turn = s.path[level], load_pair(s.leaves[level]), 0
-        word = _stir(s, number(key, level) | np.uint64(1), (nodes - expanded) * len(s.q) * s.draws, lanes * len(s.q))
+        steps, leaf, word = s.path[level], load_pair(s.leaves[level]), number(key, level) | np.uint64(1)
         for lane in range(lanes):
             if steps[lane].node >= expanded:
-                _expand(s, steps[lane].node, steps[lane].place, leaf, turn, rng)
-                turn += 1
+                word = _expand(s, steps[lane].node, steps[lane].place, leaf, word, rng)
+        if level == levels - 1:  # a step from here would lead to a leaf, and change no bound
+            break
         expanded = nodes
         for lane in range(lanes):
-            steps[lane].action = _most_promising(s, steps[lane].node, lane)
+            steps[lane].action, word = _most_promising(s, steps[lane].node, word)
         for lane in range(lanes):
             step, following = steps[lane], s.path[level + 1, lane]
-            u, place, edge = step.action, step.place, _nth(step.node, len(s.q), step.action)
+            edge = _nth(step.node, len(s.q), step.action)
             is_tried = s.branches[_nth(edge, s.draws, 0)].draws
             chosen, word = _least_certain(s, edge, word) if is_tried else (_try(s, edge, leaf), word)
             branch = s.branches[chosen]
@@ -165,16 +153,26 @@ def _descend(s: Forward, lanes: int, levels: int, expanded: int, rng: Array) -> 
             following.node = branch.child = either(is_new, nodes, branch.child)
             step.edge, step.branch, step.state = edge, chosen, y
             following.place, nodes = lane * s.belief.rewards.shape[2] + y, nodes + is_new
-            suppose(s.belief, place, u, y, branch.reward, s.saved[level])
-    return expanded  # the deepest nodes never are, so their numbers are free again
+        for lane in range(lanes):
+            step = steps[lane]
+            suppose(s.belief, step.place, step.action, step.state, s.branches[step.branch].reward, s.saved[level])
+    return nodes
+
+
+@inline
+def _bounds(s: Forward, node: np.uint64) -> Any:
+    bounds = load_pair(s.edges[_nth(node, len(s.q), 0)])
+    for u in range(1, len(s.q)):
+        bounds = higher(load_pair(s.edges[_nth(node, len(s.q), u)]), bounds)
+    return bounds
 
 
 @inline
 def _back_up(s: Forward, lanes: int, levels: int) -> None:
     """The trunks carry the bounds from level to level."""
     for lane in range(lanes):
-        store_pair(s.trunks[lane], load_pair(s.leaves[levels - 1]))
-    for height in range(levels):
+        store_pair(s.trunks[lane], _bounds(s, s.path[levels - 1, lane].node))
+    for height in range(1, levels):
         level = np.uint64(levels - 1 - height)
         for lane in range(lanes):
             step, bounds = s.path[level, lane], load_pair(s.trunks[lane])
@@ -183,10 +181,7 @@ def _back_up(s: Forward, lanes: int, levels: int) -> None:
             change = add_scaled(bounds, -1.0, load_pair(branch))
             store_pair(edge, add_scaled(load_pair(edge), s.weights[branch.draws], change))
             store_pair(branch, bounds)
-            bounds = load_pair(s.edges[_nth(node, len(s.q), 0)])
-            for u in range(1, len(s.q)):
-                bounds = higher(load_pair(s.edges[_nth(node, len(s.q), u)]), bounds)
-            store_pair(s.trunks[lane], bounds)
+            store_pair(s.trunks[lane], _bounds(s, node))
 
 
 @kernel
@@ -202,7 +197,7 @@ def _grow(s: Forward, x: int, trees: range, levels: int, rng: Array) -> None:
     states, lanes, nodes = s.belief.rewards.shape[2], len(trees), 0
     for lane, tree in enumerate(trees):
         trunk, root, place, u = s.trunks[lane], s.path[0, lane], lane * states + x, tree // s.draws
-        trunk.state = predict_with(s.belief, place, u, np.int64(bits(rng) >> np.uint64(12)) * 2.0**-52, rng)
+        trunk.state = predict_with(s.belief, place, u, bits(rng), rng)
         trunk.reward, trunk.upper = predict_reward(s.belief, place, u, trunk.state, rng), 0
         suppose(s.belief, place, u, trunk.state, trunk.reward, s.saved[-1])
         root.node, root.place = lane, lane * states + trunk.state
@@ -231,18 +226,14 @@ class BFS3(CompiledAgent):
         upper_jitter, gap_jitter = (ROUNDING * 2.0**-63 * (size or 1.0) / fading for size in sizes)
         trees, is_plain = self._trees_abreast(prior), prior.assumptions.is_plain
         edges = trees * self._descents() * self.depth * prior.actions
-        words = trees * prior.actions * (self.branching + 1) + WIDTH
         return Forward(
             belief=cumulative(prior.assumptions, trees) if is_plain else prior.assumptions.belief(),
-            edges=np.zeros(edges, _BOUNDS),
-            branches=np.zeros(edges * self.branching, _BRANCH),
+            edges=blocks(2 * edges).view(_BOUNDS),
+            branches=blocks(4 * edges * self.branching).view(_BRANCH),
             leaves=np.zeros(self.depth, _BOUNDS),
             trunks=np.zeros(trees, _BRANCH),
-            path=np.zeros((self.depth + 1, _LANES), _STEP),
+            path=np.zeros((self.depth, _LANES), _STEP),
             saved=np.zeros((self.depth + 1, 4)),
-            stirs=np.cumprod(np.array([1] + [_STIR] * words, np.uint64)),
-            chances=blocks(trees * prior.actions * self.branching),
-            jitters=blocks(trees * prior.actions),
             weights=np.arange(self.branching + 1) * (discount / self.branching),
             q=np.zeros(prior.actions),
             draws=self.branching,

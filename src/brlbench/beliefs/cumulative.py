@@ -79,15 +79,15 @@ def _untally(b: Belief, x: int, u: int, y: int, undo: Undo) -> None:
 
 
 @by_kind("rows")
-def predict_with(b: Belief, x: int, u: int, chance: float, rng: Array) -> np.uint64:
-    """`predict`, which may go by a random number from 0 to 1 and spare the stream."""
+def predict_with(b: Belief, x: int, u: int, word: np.uint64, rng: Array) -> np.uint64:
+    """`predict`, which may go by the upper bits of a random word and spare the stream."""
     return np.uint64(belief.predict(b, x, u, rng))
 
 
 @predict_with.register(CumulativeRows)
-def _predict_with(b: Belief, x: int, u: int, chance: float, rng: Array) -> np.uint64:
+def _predict_with(b: Belief, x: int, u: int, word: np.uint64, rng: Array) -> np.uint64:
     below, y = b.rows.below[_row(b, x, u)], np.uint64(0)
-    target = chance * below[len(below) - 1]
+    target = np.int64(word >> np.uint64(12)) * 2.0**-52 * below[len(below) - 1]
     for at in range(0, len(below), WIDTH):
         y += count_up_to(load(below, at), target)
     return y

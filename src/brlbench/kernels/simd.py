@@ -14,7 +14,7 @@ from numba.extending import intrinsic, models, register_model
 from brlbench.arrays import Array
 
 WIDTH = 8
-_VECTOR, _WORDS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.IntType(64), WIDTH)
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
 class Block(types.Type):
@@ -47,11 +47,6 @@ def _repeat(builder: Any, number: Any, width: int = WIDTH) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)([0] * width))
 
 
-def _products(context: Any, builder: Any, array_type: Any, array: Any, index: Any, word: Any) -> Any:
-    loaded = builder.load(_address(context, builder, array_type, array, index), align=8)
-    return builder.mul(builder.bitcast(loaded, _WORDS), _repeat(builder, word))
-
-
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """array[index : index + WIDTH]"""
@@ -67,9 +62,9 @@ def load_upper_halves(_: Any, array: Any, index: Any) -> Any:
     """The float32 in the upper half of each of array[index : index + WIDTH]"""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        halves, floats = ir.VectorType(ir.IntType(32), WIDTH), ir.VectorType(ir.FloatType(), WIDTH)
-        loaded = builder.bitcast(builder.load(_address(context, builder, array, *arguments), align=8), _WORDS)
-        upper = builder.trunc(builder.lshr(loaded, _WORDS([32] * WIDTH)), halves)
+        words, halves, floats = (ir.VectorType(t, WIDTH) for t in (ir.IntType(64), ir.IntType(32), ir.FloatType()))
+        loaded = builder.bitcast(builder.load(_address(context, builder, array, *arguments), align=8), words)
+        upper = builder.trunc(builder.lshr(loaded, words([32] * WIDTH)), halves)
         return builder.fpext(builder.bitcast(upper, floats), _VECTOR)
 
     return Block()(array, types.intp), generate
@@ -116,29 +111,6 @@ def count_up_to(_: Any, block: Any, threshold: Any) -> Any:
         return builder.ctpop(builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), ir.IntType(64)))
 
     return types.uint64(block, types.float64), generate
-
-
-@intrinsic
-def fractions_of_products(_: Any, words: Any, index: Any, word: Any) -> Any:
-    """(words[index : index + WIDTH] * word >> 12) * 2.0**-52"""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        mantissas = builder.lshr(_products(context, builder, words, *arguments), _WORDS([12] * WIDTH))
-        ones = _VECTOR([1.0] * WIDTH)
-        return builder.fsub(builder.bitcast(builder.or_(mantissas, builder.bitcast(ones, _WORDS)), _VECTOR), ones)
-
-    return Block()(words, types.intp, types.uint64), generate
-
-
-@intrinsic
-def scaled_products(_: Any, words: Any, index: Any, word: Any, scale: Any) -> Any:
-    """int64(words[index : index + WIDTH] * word) * scale"""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        products = builder.sitofp(_products(context, builder, words, *arguments[:3]), _VECTOR)
-        return builder.fmul(products, _repeat(builder, arguments[3]))
-
-    return Block()(words, types.intp, types.uint64, types.float64), generate
 
 
 @intrinsic
