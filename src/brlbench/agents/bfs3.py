@@ -57,6 +57,7 @@ class Forward(NamedTuple):
     ceiling: float  # of a value or, with stages, of a step
     floor: float
     staged: bool
+    is_plain: bool  # if not, even a step that is retracted may reorder the belief, and so later draws
     jitter: tuple[float, float]  # of upper bounds and of gaps, for each unit of a random int64
     sizes: tuple[Size, ...]  # states, actions, draws
 
@@ -138,9 +139,9 @@ def _descend(s: Forward, lanes: int, levels: int, expanded: int, rng: Array) -> 
         for lane in range(lanes):
             if steps[lane].node >= expanded:
                 word = _expand(s, steps[lane].node, steps[lane].place, leaf, word, rng)
-        if level == levels - 1:  # a step from here would lead to a leaf, and change no bound
-            break
         expanded = nodes
+        if level == levels - 1 and s.is_plain:  # a step from here leads to a leaf, and changes no bound
+            break
         for lane in range(lanes):
             steps[lane].action, word = _most_promising(s, steps[lane].node, word)
         for lane in range(lanes):
@@ -156,7 +157,7 @@ def _descend(s: Forward, lanes: int, levels: int, expanded: int, rng: Array) -> 
         for lane in range(lanes):
             step = steps[lane]
             suppose(s.belief, step.place, step.action, step.state, s.branches[step.branch].reward, s.saved[level])
-    return nodes
+    return expanded  # the deepest nodes never are, so their numbers are free again
 
 
 @inline
@@ -171,7 +172,10 @@ def _bounds(s: Forward, node: np.uint64) -> Any:
 def _back_up(s: Forward, lanes: int, levels: int) -> None:
     """The trunks carry the bounds from level to level."""
     for lane in range(lanes):
-        store_pair(s.trunks[lane], _bounds(s, s.path[levels - 1, lane].node))
+        step = s.path[levels - 1, lane]
+        store_pair(s.trunks[lane], _bounds(s, step.node))
+        if not s.is_plain:
+            retract(s.belief, step.place, step.action, step.state, s.saved[levels - 1])
     for height in range(1, levels):
         level = np.uint64(levels - 1 - height)
         for lane in range(lanes):
@@ -232,7 +236,7 @@ class BFS3(CompiledAgent):
             branches=blocks(4 * edges * self.branching).view(_BRANCH),
             leaves=np.zeros(self.depth, _BOUNDS),
             trunks=np.zeros(trees, _BRANCH),
-            path=np.zeros((self.depth, _LANES), _STEP),
+            path=np.zeros((self.depth + 1, _LANES), _STEP),
             saved=np.zeros((self.depth + 1, 4)),
             weights=np.arange(self.branching + 1) * (discount / self.branching),
             q=np.zeros(prior.actions),
@@ -242,6 +246,7 @@ class BFS3(CompiledAgent):
             ceiling=float(extent.max()) / fading,
             floor=min(0.0, float(extent.min())) / fading,
             staged=bool(protocol.stages),
+            is_plain=is_plain,
             jitter=(upper_jitter, gap_jitter),
             sizes=tuple(known(n) if is_plain else () for n in (prior.states, prior.actions, self.branching)),
         )
@@ -272,7 +277,7 @@ class BFS3(CompiledAgent):
 
     def _tree_bytes(self, prior: Distribution) -> int:
         edges = self._descents() * self.depth * prior.actions
-        return edges * (_BOUNDS.itemsize + _BRANCH.itemsize * self.branching) + 40 * prior.counts.size
+        return edges * (_BOUNDS.itemsize + _BRANCH.itemsize * self.branching) + 40 * prior.actions * prior.states**2
 
     def _trees_abreast(self, prior: Distribution) -> int:
         most = min(_LANES, prior.actions * self.branching, _BYTES_FOR_LANES // self._tree_bytes(prior))

@@ -33,7 +33,8 @@ class BAMCP(CompiledAgent):
     observe = staticmethod(general.observe)
 
     def _in_lockstep(self, prior: Distribution, protocol: Protocol) -> bool:
-        return prior.assumptions.is_plain and bool(prior.allowed.all()) and not protocol.stages
+        is_dense = prior.compact().successors is None  # else the urns would be too many for the CPU's caches
+        return prior.assumptions.is_plain and is_dense and bool(prior.allowed.all()) and not protocol.stages
 
     def lane_kernels(self, prior: Distribution, protocol: Protocol) -> Kernels | None:
         lanes = int(np.clip(_BYTES_FOR_LANES // self.demands(prior, protocol).bytes, 1, WIDTH))
@@ -41,18 +42,17 @@ class BAMCP(CompiledAgent):
 
     def allocate(self, prior: Distribution, protocol: Protocol, lanes: int = 1) -> lockstep.Planner | general.Simulator:
         discount = 1 if protocol.stages else protocol.stationary_discount
-        trees, steps = (
-            tree(prior, self.simulations, self.depth, lanes, self.exploration, discount),
-            np.zeros(1, np.int64),
-        )
-        if self._in_lockstep(prior, protocol):
+        abreast, steps = self._in_lockstep(prior, protocol), np.zeros(1, np.int64)
+        trees = tree(prior, self.simulations, self.depth, lanes, self.exploration, discount, hashed=not abreast)
+        if abreast:
             policies = rollouts(
                 prior.states, prior.actions, self.depth, lanes, self.rollout_epsilon, self.learning_rate, discount
             )
             return lockstep.Planner(urns(prior, self.depth, lanes), policies, trees, self.simulations, steps)
         return general.Simulator(
-            belief=prior.assumptions.belief(),
+            belief=prior.compact().belief(),
             tree=trees,
+            labels=np.zeros(len(trees.visits), np.int64),
             rollout=q_table(prior, protocol, self.rollout_epsilon, self.learning_rate, 0),
             choices=np.zeros((prior.states, 2, 1 + prior.actions), np.uint32),
             path=np.zeros(self.depth, general.STEP),
@@ -67,10 +67,11 @@ class BAMCP(CompiledAgent):
         return float(memory.steps[0] * self.simulations)
 
     def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
-        memory = tree_bytes(prior, self.simulations)
         if not self._in_lockstep(prior, protocol):
-            depth = min(self.depth, protocol.stages / 2 or self.depth)
-            return Demands(self.simulations * (60e-9 + depth * 35e-9), memory + 24 * prior.counts.size)
-        memory += urn_bytes(prior, self.depth) + 4 * prior.states * options(prior.actions)
+            depth, slots = min(self.depth, protocol.stages / 2 or self.depth), prior.compact().row_length
+            memory = tree_bytes(prior, self.simulations, hashed=True) + 24 * prior.states * prior.actions * slots
+            return Demands(self.simulations * (60e-9 + depth * 35e-9), memory)
+        memory = tree_bytes(prior, self.simulations, hashed=False) + urn_bytes(prior, self.depth)
+        memory += 4 * prior.states * options(prior.actions)
         step = 2e-9 if (prior.counts % 1 == 0).all() else 8e-9
         return Demands(150e-9 + self.simulations * (60e-9 + self.depth * step), memory)

@@ -120,8 +120,11 @@ def _write_words(r: Rollouts, length: int, simulation: int) -> None:
     # The exploring picks are spread evenly over the actions, and the others over the greedy options.
     exploring_scale = np.float32(actions / exploring)
     greedy_scale = np.float32((len(r.policy) // places - actions) / (_PICKS - exploring))
-    for i in range(-(-length // _WORDS) * _WORDS):
-        word = mix32(np.uint32(r.keys[i] + counter))
+    padded = -(-length // _WORDS) * _WORDS
+    for i in range(padded):
+        r.words[i] = mix32(np.uint32(r.keys[i] + counter))
+    for i in range(padded):  # two short chains overlap better than a long one
+        word = r.words[i]
         pick = np.float32(np.int32(word >> 16)) + np.float32(0.5)
         if pick < exploring:
             option = np.int32(pick * exploring_scale)

@@ -9,6 +9,7 @@ from brlbench.agents.bamcp.rollouts import Rollouts
 from brlbench.agents.bamcp.urns import HALF, LOW_HALF, Urns, draw, place_of, reward_of
 from brlbench.arrays import Array
 from brlbench.kernels.jit import inline
+from brlbench.kernels.simd import either, higher
 from brlbench.kernels.sizes import Size, assume, known, pin
 from brlbench.kernels.streams import ROUNDING, STRIDE, argmax, bits
 from brlbench.problems.distribution import Distribution
@@ -24,7 +25,7 @@ class Tree(NamedTuple):
     score: Array  # [edge, 2]: the mean return, `untried`, or −∞ if it is forbidden; and 1/√visits
     tries: Array  # [edge]
     visits: Array  # [node]
-    children: Array  # [edge × states + next state]: a node, or 0
+    children: Array  # [edge × states + next state], or a hash table of those: a node, or 0
     origin: Array  # [node]: its entry in `children`
     path: Array  # [step]: all lanes' steps in this simulation, level by level
     words: Array  # [lane]: random bits for its next draw
@@ -37,7 +38,9 @@ class Tree(NamedTuple):
     known_actions: Size
 
 
-def tree(prior: Distribution, simulations: int, depth: int, lanes: int, exploration: float, discount: float) -> Tree:
+def tree(
+    prior: Distribution, simulations: int, depth: int, lanes: int, exploration: float, discount: float, hashed: bool
+) -> Tree:
     nodes, counts = lanes * (simulations + 1) + 1, np.arange(simulations + 1)
     bonus = exploration * np.sqrt(np.log(counts + 1))
     span, outcomes = min(depth, 1 / (1 - discount)) if discount < 1 else depth, _outcomes(prior)
@@ -49,7 +52,7 @@ def tree(prior: Distribution, simulations: int, depth: int, lanes: int, explorat
         score=np.zeros((nodes * prior.actions, 2)),
         tries=np.zeros(nodes * prior.actions, np.uint32),
         visits=np.zeros(nodes, np.uint32),
-        children=np.zeros(nodes * prior.actions * outcomes, np.uint32),
+        children=np.zeros(4 << nodes.bit_length() if hashed else nodes * prior.actions * outcomes, np.uint32),
         origin=np.zeros(nodes, np.uint32),
         path=np.zeros((lanes * depth + 1, 4), np.uint64),
         words=np.zeros(lanes, np.uint64),
@@ -63,8 +66,8 @@ def tree(prior: Distribution, simulations: int, depth: int, lanes: int, explorat
     )
 
 
-def tree_bytes(prior: Distribution, simulations: int) -> int:
-    return simulations * (24 + prior.actions * (20 + 4 * _outcomes(prior)))
+def tree_bytes(prior: Distribution, simulations: int, hashed: bool) -> int:
+    return simulations * (24 + 20 * prior.actions + (40 if hashed else 4 * prior.actions * _outcomes(prior)))
 
 
 def _outcomes(prior: Distribution) -> int:
@@ -87,13 +90,12 @@ def select(t: Tree, node: np.uint64, word: np.uint64) -> np.uint64:
     pin(len(t.root_values), t.known_actions)
     assume(t.score.shape[1] == 2)
     actions, bonus = len(t.root_values), t.bonus[t.visits[node]]
-    best, highest, jitter = 0, -inf, t.jitter[0] if t.visits[node] < actions else t.jitter[1]
+    best, highest, jitter = np.uint64(0), -inf, t.jitter[0] if t.visits[node] < actions else t.jitter[1]
     for u in range(actions):
         edge, word = node * np.uint64(actions) + np.uint64(u), word * STRIDE
         score = t.score[edge, 0] + bonus * t.score[edge, 1] + jitter * np.int64(word)
-        best = u if score > highest else best
-        highest = score if score > highest else highest
-    return np.uint64(best)
+        best, highest = either(score > highest, u, best), higher(score, highest)
+    return best
 
 
 @inline
@@ -120,7 +122,7 @@ def _go_on(t: Tree, r: Rollouts, step: Array, end: int, nodes: int) -> tuple[int
     entry = edge * width + place_of(step[_TOKEN]) - lane * width
     goes_on = (t.tries[edge] > 0) & (r.steps[lane] > 0)  # only a tried action gets children
     grows = goes_on & (t.children[entry] == 0)
-    child = t.children[entry] + np.uint32(nodes << 32 >> 32 * grows)  # a product would be compiled to a branch
+    child = either(grows, nodes, t.children[entry])
     t.children[entry], t.origin[np.uint64(nodes)] = child, entry
     t.path[np.uint64(end), _LANE], t.path[np.uint64(end), _NODE] = lane, child
     return end + goes_on, nodes + grows
