@@ -15,6 +15,8 @@ import pytest
 
 import brlbench
 from brlbench import Error, compiled
+from brlbench.kernels.jit import Entry
+from brlbench.kernels.references import Reference, by_reference
 from brlbench.kernels.snapshot import Opaque, Snapshot, portable
 
 pytestmark = pytest.mark.filterwarnings("ignore:with fewer")
@@ -168,3 +170,18 @@ def test_an_agent_that_cannot_be_cached_says_why_and_its_shapes_are_still_checke
 
 def test_python_can_call_the_compiled_functions_too():
     assert compiled.argmax(np.array([0.0, 2, 1]), rng=np.ones(1, np.uint64)) == 1
+
+
+def test_a_kernel_reads_our_named_tuples_by_reference_and_sees_each_call_s_own():
+    def total(models, out):
+        for i in range(len(models)):
+            belief, solver, bonus = models[i]
+            out[i] = belief.counts[1, 0, 2] + models[i][-2].discount + solver.actions + bonus.size
+
+    kernel, out = Entry(total, cached=False), np.zeros(2)
+    for discount in (0.5, 0.75):
+        models = tuple(compiled.mean_model(brlbench.distribution(name), discount) for name in ("GC", "U"))
+        kernel(models, out)
+        assert out.tolist() == [model.belief.counts[1, 0, 2] + discount + 3 for model in models]
+    assert isinstance(kernel.compiled_for(models, out).signatures[0][0][0], Reference)
+    assert by_reference(kind := numba.typeof(portable(Memory(out, models[0])))) == kind

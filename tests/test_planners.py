@@ -10,6 +10,9 @@ from scipy import stats
 import brlbench
 from brlbench.agents import BAMCP, BFS3
 from brlbench.agents.bamcp.lockstep import KERNELS
+from brlbench.beliefs import listing
+from brlbench.contract.stepper import Stepper
+from brlbench.problems.domains import prior_for
 
 
 def gamble(scale):
@@ -185,3 +188,26 @@ def test_bamcp_for_any_belief_scores_as_the_one_for_dirichlets(monkeypatch):
         < 2 * np.hypot(general.adjusted_half_width, lockstep.adjusted_half_width)
         < 1.5
     )
+
+
+def test_a_simulation_that_leaves_the_listed_successors_has_the_law_of_one_drawn_model(monkeypatch):
+    """The test is a ring, but under `vague` a row leads to few states, which may be any: so walks soon repeat."""
+    monkeypatch.setattr(listing, "_SMALL", 0)
+    states, depth, n, rng = 16, 12, 20_000, np.random.default_rng(0)
+    pay = np.arange(states) ** 2 / 100
+    test = brlbench.Distribution(np.roll(np.eye(states), 1, axis=1)[:, None], pay)
+    prior = prior_for("vague", test).on(test)
+    learner = Stepper(BAMCP(simulations=1, depth=depth), prior, brlbench.Protocol(0.9, 10**6), rng)
+    assert learner._memory.belief.counts.shape == (states, 1, 2)
+    learner.observe(0, 0, 1)
+    ours = np.zeros((n, depth), int)
+    for walk in ours:
+        learner.act(0)
+        walk[:] = learner._memory.path["next_state"]
+    np.testing.assert_array_equal(learner._memory.path["mean_reward"], pay[ours[-1]])
+    models, plain, x = rng.dirichlet(np.full(states, 1 / states), (n, states)), np.zeros_like(ours), np.zeros(n, int)
+    models[:, 0] = rng.dirichlet(1 / states + np.eye(states)[1], n)
+    for t in range(depth):
+        plain[:, t] = x = (models[np.arange(n), x].cumsum(axis=1)[:, :-1] < rng.random((n, 1))).sum(axis=1)
+    for summary in (lambda walks: pay[walks].sum(axis=1), lambda walks: [len(set(walk)) for walk in walks]):
+        assert stats.ks_2samp(summary(ours), summary(plain)).pvalue > 1e-3

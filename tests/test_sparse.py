@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 import brlbench
 from brlbench import Distribution, Error, limits
-from brlbench.agents import BEB, BOLT, PSRL, EGreedy
+from brlbench.agents import BAMCP, BEB, BOLT, PSRL, EGreedy
 from brlbench.beliefs import listing
 from brlbench.beliefs.listing import Listing
 from brlbench.engine.loop import Play
@@ -99,6 +99,7 @@ def played(agent, test, prior, **keys):
     ("agent", "prior", "keys"),
     [
         (EGreedy(epsilon=0.2), "accurate", {}),
+        pytest.param(BAMCP(simulations=30, depth=10), "accurate", {}, marks=pytest.mark.ci),
         (BEB(beta=1), "vague", {"discount": 0.99, "horizon": 150}),
         pytest.param(BEB(beta=1), "vague", {"discount": 1, "horizon": 60, "reset_every": 12}, marks=pytest.mark.ci),
         pytest.param(BOLT(eta=2), "accurate", {}, marks=pytest.mark.ci),

@@ -99,7 +99,7 @@ def reset_rollouts(r: Rollouts, rngs: Array) -> None:
 
 @inline
 def q_learn(r: Rollouts, place: int, u: int, token: np.uint64, rng: Array) -> None:
-    target = reward_of(token) + r.discount * _highest(r, place_of(token))
+    target = reward_of(token) + r.discount * _highest(r, np.int64(place_of(token)))
     r.q[place, u] += r.learning_rate * (target - r.q[place, u])
     _write_policy(r, place, rng)
 
@@ -138,7 +138,7 @@ def _write_words(r: Rollouts, length: int, simulation: int) -> None:
 def _look_up(r: Rollouts, urns: Urns, step: int) -> tuple[int, np.uint32]:
     """The urn that a step draws from, and its size."""
     i = np.uint64(step)
-    urn = r.policy[np.uint64(r.option[i] + place_of(r.trail[i]))]
+    urn = np.uint64(r.policy[np.uint64(r.option[i] + place_of(r.trail[i]))])
     return urn, urns.size[urn]
 
 

@@ -77,7 +77,7 @@ def reward_of(token: np.uint64) -> float:
 @inline
 def token_for(u: Urns, urn: int, y: int) -> np.uint64:
     pairs, states = u.outcomes.shape
-    lane, pair = divmod(np.int64(urn), pairs)
+    lane, pair = divmod(urn, pairs)
     return u.outcomes[pair, y] + np.uint64(lane * states)
 
 
@@ -119,7 +119,7 @@ def _from_rest(u: Urns, urn: int, weight: float) -> np.uint64:
     below, y = u.rest_below[urn], 0
     for i in range(len(below) - 1):
         y += below[i] <= weight
-    return token_for(u, urn, y)
+    return token_for(u, np.int64(urn), np.int64(y))
 
 
 @inline
