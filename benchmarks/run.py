@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import agents
+import releases
 from llvmlite.binding import get_host_cpu_name
 
 
@@ -25,6 +26,7 @@ def main() -> None:
     parser.add_argument("--guez", type=existing, help="the program brl of acguez/bamcp")
     parser.add_argument("--tabula-rl", type=existing, help="the folder src of iosband/TabulaRL, in Python 3")
     parser.add_argument("--rlberry", type=existing, help="a Python that imports rlberry_research")
+    parser.add_argument("--release", type=existing, help="the folder src of an earlier release of brlbench")
     peers = parser.parse_args()
     warnings.filterwarnings("ignore", "the search for")  # short runs are enough for times
 
@@ -36,6 +38,8 @@ def main() -> None:
     agents.beside_guez(peers.guez)
     agents.on_riverswim(peers.tabula_rl, peers.rlberry)
     agents.in_plain_python()
+    if peers.release:
+        releases.table(peers.release)
     print("\n## The workflow\n", flush=True)
     # In a process of its own, since a child's peak memory starts at its parent's.
     sys.exit(subprocess.run([sys.executable, Path(__file__).with_name("pipeline.py")]).returncode)

@@ -8,6 +8,7 @@ import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import wraps
+from inspect import isgeneratorfunction
 from types import FunctionType
 from typing import Any, TypeAlias
 
@@ -98,10 +99,12 @@ class Entry:
         """A hot loop in Python can keep this, and spare the look at the types."""
         if (types := _type_of(arguments)) not in self._by_types:
             with event.trigger_event(COMPILING_EVENTS[0]):
-                self._by_types[types] = self._compile(tuple(by_reference(numba.typeof(a)) for a in arguments))
+                self._by_types[types] = self._compile(tuple(map(numba.typeof, arguments)))
         return self._by_types[types]
 
     def _compile(self, signature: tuple[Any, ...]) -> Kernel:
+        if not isgeneratorfunction(self.function):  # a reference lasts only as long as the call
+            signature = tuple(map(by_reference, signature))
         folder = cache_folder() / name_for(self.function, signature)
         with compiling_into(folder) if self._cached else nullcontext():
             if self._notice and not any(folder.glob("*/*")):
