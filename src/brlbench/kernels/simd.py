@@ -157,3 +157,15 @@ def either(_: Any, condition: Any, first: Any, second: Any) -> Any:
         return chosen
 
     return types.uint64(types.boolean, types.uint64, types.uint64), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any) -> Any:
+    """Start to bring an array's first cache line from memory."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        data, int32 = context.make_array(array)(context, builder, arguments[0]).data, ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [data.type, int32, int32, int32])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind), [data, *map(int32, (0, 3, 1))])
+
+    return types.void(array), generate

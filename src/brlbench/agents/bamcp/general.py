@@ -26,6 +26,7 @@ from brlbench.beliefs.belief import (
 )
 from brlbench.beliefs.masks import allows
 from brlbench.kernels.jit import by_kind, inline, kernel
+from brlbench.kernels.simd import prefetch
 from brlbench.kernels.streams import ROUNDING, STRIDE, bits, fraction, integer, number, uniform
 from brlbench.solvers.slots import BySuccessor, Slots, reward_for, state_in
 
@@ -97,6 +98,7 @@ def _outcome(slots: Slots, m: Simulator, level: int, rng: Array) -> tuple[np.uin
 def _listed_outcome(slots: BySuccessor, m: Simulator, level: int, rng: Array) -> tuple[np.uint64, float]:
     """The last slot is an urn: it leads anywhere by its prior count, or where it has led in this simulation."""
     b, x, u, slot = m.belief, m.path[level].state, m.path[level].action, m.path[level].slot
+    prefetch(slots.successors[x, u])  # while the slot is still being found
     if np.int64(slot) < b.counts.shape[2] - 1:
         return np.uint64(state_in(slots, x, u, slot)), mean_reward(b, x, u, slot)
     y, repeat = integer(rng, len(b.counts)), uniform(rng) * b.counts[x, u, slot] - b.rows.prior[x, u, slot]
