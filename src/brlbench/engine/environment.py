@@ -12,6 +12,7 @@ from brlbench.beliefs.masks import Mask, allows, mask_of
 from brlbench.errors import Error
 from brlbench.kernels import streams
 from brlbench.kernels.jit import by_kind, entry, inline
+from brlbench.kernels.sizes import assume
 from brlbench.kernels.streams import fraction, number, weighted
 from brlbench.problems.mixture import Drawn
 from brlbench.problems.problem import MDPs
@@ -117,7 +118,7 @@ def outcome(dynamics: Any, mdp: int, key: np.uint64, visits: Array, x: int, u: i
 @by_kind()
 def _step(dynamics: Dynamics, mdp: int, key: np.uint64, occasion: int, x: int, u: int) -> tuple[int, float]:
     chance, row, slot = fraction(number(key, occasion)), of_mdp(dynamics.below, mdp)[x, u], 0
-    for i in range(len(row)):
+    for i in range(len(row) - 1):  # the last is 1
         slot += row[i] <= chance
     mean, noise = of_mdp(dynamics.rewards, mdp)[x, u, np.uint64(slot)], of_mdp(dynamics.noise, mdp)[x, u]
     y = state_in(dynamics.slots, x, u, slot)
@@ -163,6 +164,8 @@ def is_legal(dynamics: Any, visits: Array, x: int, u: int) -> bool:
 
 @inline
 def take_step(env: Environment, episode: int, lane: int, t: int, u: int, steps_left: int) -> tuple[int, float]:
+    assume(episode >= 0)  # or each index is checked for counting from the end
+    assume(t >= 0)
     x = env.states[episode, t]
     if not is_legal(env.dynamics, env.visits, x, u):
         env.whereabouts[0], env.chosen[0] = env.first_episode + episode, u
