@@ -43,8 +43,8 @@ class Forward(NamedTuple):
     """Node `lane` is that lane's root. A place is lane × states + state."""
 
     belief: Belief
-    edges: Array  # [node × actions + action]: bounds on Q
-    branches: Array  # [edge × draws + draw]
+    edges: Any  # [node × actions + action]: bounds on Q
+    branches: Any  # [edge × draws + draw]
     leaves: Array  # [level]: bounds on the value of a child that is not expanded
     trunks: Array  # [lane]: the branch that leads to its root
     path: Array  # [level, lane]

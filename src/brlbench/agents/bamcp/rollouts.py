@@ -135,7 +135,7 @@ def _write_words(r: Rollouts, length: int, simulation: int) -> None:
 
 
 @inline
-def _look_up(r: Rollouts, urns: Urns, step: int) -> tuple[int, np.uint32]:
+def _look_up(r: Rollouts, urns: Urns, step: int) -> tuple[np.uint64, np.uint32]:
     """The urn that a step draws from, and its size."""
     i = np.uint64(step)
     urn = np.uint64(r.policy[np.uint64(r.option[i] + place_of(r.trail[i]))])
@@ -143,7 +143,7 @@ def _look_up(r: Rollouts, urns: Urns, step: int) -> tuple[int, np.uint32]:
 
 
 @inline
-def _look_up_four(r: Rollouts, urns: Urns, i: int) -> tuple[tuple[int, np.uint32], ...]:
+def _look_up_four(r: Rollouts, urns: Urns, i: int) -> tuple[tuple[np.uint64, np.uint32], ...]:
     return _look_up(r, urns, i), _look_up(r, urns, i + 1), _look_up(r, urns, i + 2), _look_up(r, urns, i + 3)
 
 
