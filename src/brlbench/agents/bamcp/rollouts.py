@@ -11,7 +11,7 @@ import numpy as np
 
 from brlbench.agents.bamcp.urns import Urns, draw, place_of, reward_of
 from brlbench.arrays import Array
-from brlbench.kernels.jit import inline, keep_apart, kernel
+from brlbench.kernels.jit import inline, kernel
 from brlbench.kernels.simd import WIDTH, add_scaled, blocks, load, load_upper_halves, store
 from brlbench.kernels.streams import ROUNDING, bits, integer, mix32
 
@@ -99,7 +99,7 @@ def reset_rollouts(r: Rollouts, rngs: Array) -> None:
 
 @inline
 def q_learn(r: Rollouts, place: int, u: int, token: np.uint64, rng: Array) -> None:
-    target = reward_of(token) + r.discount * _highest(r, place_of(token))
+    target = reward_of(token) + r.discount * _highest(r, np.int64(place_of(token)))
     r.q[place, u] += r.learning_rate * (target - r.q[place, u])
     _write_policy(r, place, rng)
 
@@ -120,8 +120,11 @@ def _write_words(r: Rollouts, length: int, simulation: int) -> None:
     # The exploring picks are spread evenly over the actions, and the others over the greedy options.
     exploring_scale = np.float32(actions / exploring)
     greedy_scale = np.float32((len(r.policy) // places - actions) / (_PICKS - exploring))
-    for i in range(-(-length // _WORDS) * _WORDS):
-        word = mix32(np.uint32(r.keys[i] + counter))
+    padded = -(-length // _WORDS) * _WORDS
+    for i in range(padded):
+        r.words[i] = mix32(np.uint32(r.keys[i] + counter))
+    for i in range(padded):  # two short chains overlap better than a long one
+        word = r.words[i]
         pick = np.float32(np.int32(word >> 16)) + np.float32(0.5)
         if pick < exploring:
             option = np.int32(pick * exploring_scale)
@@ -132,22 +135,21 @@ def _write_words(r: Rollouts, length: int, simulation: int) -> None:
 
 
 @inline
-def _look_up(r: Rollouts, urns: Urns, step: int) -> tuple[int, np.uint32]:
+def _look_up(r: Rollouts, urns: Urns, step: int) -> tuple[np.uint64, np.uint32]:
     """The urn that a step draws from, and its size."""
     i = np.uint64(step)
-    urn = r.policy[np.uint64(r.option[i] + place_of(r.trail[i]))]
+    urn = np.uint64(r.policy[np.uint64(r.option[i] + place_of(r.trail[i]))])
     return urn, urns.size[urn]
 
 
 @inline
-def _look_up_four(r: Rollouts, urns: Urns, i: int) -> tuple[tuple[int, np.uint32], ...]:
+def _look_up_four(r: Rollouts, urns: Urns, i: int) -> tuple[tuple[np.uint64, np.uint32], ...]:
     return _look_up(r, urns, i), _look_up(r, urns, i + 1), _look_up(r, urns, i + 2), _look_up(r, urns, i + 3)
 
 
 @kernel
 def _walk_abreast(r: Rollouts, urns: Urns, tokens: Array) -> None:
     """A full block of lanes reads all its sizes before any draw, so that no read waits for another lane's write."""
-    keep_apart()
     for block in range(len(tokens) // WIDTH):
         row = _look_up_four(r, urns, block * WIDTH) + _look_up_four(r, urns, block * WIDTH + 4)
         for lane in range(WIDTH):
@@ -164,7 +166,6 @@ def _walk(r: Rollouts, urns: Urns, tokens: Array, has_rest: bool) -> None:
 
 @kernel
 def _walk_in_turn(r: Rollouts, urns: Urns, tokens: Array) -> None:
-    keep_apart()
     if urns.has_rest[0]:
         _walk(r, urns, tokens, True)
     else:
