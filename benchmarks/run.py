@@ -1,4 +1,4 @@
-"""Prints the tables of docs/speed.md, in about ten minutes on two idle cores. A peer that is not given is left out."""
+"""Prints the tables of docs/speed.md, in about twenty minutes on two idle cores. A peer that is not given is left out."""
 
 import argparse
 import os
@@ -20,6 +20,10 @@ def existing(text: str) -> Path:
     return path
 
 
+def script(name: str, *arguments: object) -> None:
+    subprocess.run([sys.executable, Path(__file__).with_name(name), *map(str, arguments)], check=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bbrl", type=existing, help="the program BBRL-DDS of mcastron/BBRL")
@@ -27,6 +31,7 @@ def main() -> None:
     parser.add_argument("--tabula-rl", type=existing, help="the folder src of iosband/TabulaRL, in Python 3")
     parser.add_argument("--rlberry", type=existing, help="a Python that imports rlberry_research")
     parser.add_argument("--release", type=existing, help="the folder src of an earlier release of brlbench")
+    parser.add_argument("--rooms", type=existing, help="a folder with the packages toymeta and jax")
     peers = parser.parse_args()
     warnings.filterwarnings("ignore", "the search for")  # short runs are enough for times
 
@@ -40,9 +45,12 @@ def main() -> None:
     agents.in_plain_python()
     if peers.release:
         releases.table(peers.release)
+    # In processes of their own, since a child's peak memory starts at its parent's.
+    script("sparse.py")
+    script("exact.py")
+    script("training.py", *(["--rooms", peers.rooms] if peers.rooms else []))
     print("\n## The workflow\n", flush=True)
-    # In a process of its own, since a child's peak memory starts at its parent's.
-    sys.exit(subprocess.run([sys.executable, Path(__file__).with_name("pipeline.py")]).returncode)
+    script("pipeline.py")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ These are sizes, not bounds: they go by what one surprise does to an agent's pro
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from brlbench.engine.measures import MEASURES, stored_measures
 from brlbench.engine.outcomes import evenly_spaced
 from brlbench.engine.setting import Setting
 from brlbench.engine.survey import Survey, survey
+from brlbench.problems.problem import Problem
 from brlbench.stats.stakes import NO_STAKE, Stake
 
 # Plain data. For the name of an outcome, or `search`, the fields of a Stake for each of its columns.
@@ -22,10 +23,8 @@ _MOST_STEPS = 256  # followed; values are taken to go on growing as in the secon
 
 
 def stakes_of(setting: Setting) -> Stakes:
-    found, horizon, curves = survey(setting.test, setting.seed), setting.protocol.horizon, setting.curves
-    discounted, total = (
-        _Prospects(found, discount, setting.protocol.reset_every) for discount in (setting.protocol.discount, 1)
-    )
+    horizon, curves = setting.protocol.horizon, setting.curves
+    discounted, total = _prospects(setting.test, setting.seed, setting.protocol.discount, setting.protocol.reset_every)
     stakes = {
         each.sample: [(discounted if each.is_discounted else total).over(horizon).of_return]
         for each in stored_measures(setting.measure, has_regret=True)
@@ -53,6 +52,13 @@ def stake_in(stakes: Stakes, name: str, column: int = 0) -> Stake:
 class _AtStake(NamedTuple):
     of_return: Stake
     of_known_value: Stake
+
+
+@lru_cache(1)
+def _prospects(test: Problem, seed: int, discount: float, reset_every: int | None) -> list["_Prospects"]:
+    """With the discount and without. A notebook evaluates one agent after another on a test."""
+    found = survey(test, seed)
+    return [_Prospects(found, each, reset_every) for each in (discount, 1)]
 
 
 class _Prospects:

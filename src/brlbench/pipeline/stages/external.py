@@ -6,7 +6,6 @@ from functools import partial
 from typing import cast
 
 from brlbench.contract.external import ExternalAgent
-from brlbench.engine.external import decide
 from brlbench.engine.outcomes import measure
 from brlbench.engine.script import Script
 from brlbench.errors import Error
@@ -22,6 +21,8 @@ def play_externally(
 ) -> Generator[tuple[str, range, Episodes, float] | None, None, None]:
     """Each episode as it ends, and None while waiting. One process makes all calls, so `concurrency` is their limit."""
     for cell_id, episodes in work:
+        from brlbench.engine.external import decide  # tenacity is slow to import, and most jobs do without
+
         cell, pool = context.cells[cell_id], partial(kept_block, context, cell_id)
         setting, folder = context.kept(judged_setting, cell_id), context.workspace.journal_folder(cell)
         with (
