@@ -1,4 +1,4 @@
-"""Prints the tables of docs/speed.md, in about twenty minutes on two idle cores. A peer that is not given is left out."""
+"""Prints the tables of docs/speed.md, in about twenty minutes on two idle cores. Each peer is optional."""
 
 import argparse
 import os
