@@ -239,5 +239,5 @@ def test_the_workflow_gives_the_same_numbers_and_a_report_that_opens_with_them(r
     pd.testing.assert_frame_equal(written, results.optimum, rtol=1e-14, atol=0)
     page = (tmp_path / "out/report.html").read_text()
     assert page.index("of Bayes-optimal (estimated)") < page.index("From random play") < page.index('id="tables"')
-    assert "against a learned value need not" in page and "Estimated gap" in printed and "Gap at most" in printed
+    assert "its own choices seem to lose nothing" in page and "Estimated gap" in printed and "Gap at most" in printed
     assert (tmp_path / "out/work/logs/optimum/0.log").exists()

@@ -196,7 +196,7 @@ def test_a_simulation_that_leaves_the_listed_successors_has_the_law_of_one_drawn
     states, depth, n, rng = 16, 12, 20_000, np.random.default_rng(0)
     pay = np.arange(states) ** 2 / 100
     test = brlbench.Distribution(np.roll(np.eye(states), 1, axis=1)[:, None], pay)
-    prior = prior_for("vague", test).on(test)
+    prior = prior_for("vague", test).with_slots_for(test)
     learner = Stepper(BAMCP(simulations=1, depth=depth), prior, brlbench.Protocol(0.9, 10**6), rng)
     assert learner._memory.belief.counts.shape == (states, 1, 2)
     learner.observe(0, 0, 1)

@@ -31,7 +31,7 @@ from brlbench.report.tables.content import Table, score_table
 from brlbench.report.tables.latex import document, escape, latex
 from brlbench.report.text import duration, estimate
 from brlbench.stats.pareto import undominated
-from brlbench.storage.archive import write_archive
+from brlbench.storage.archive import Archive, write_archive
 
 NAMES = ["a; rm x", "<script>", "50% & _x_ {x}", "=1+1", r"$\nope$", "a|b", "_hidden", "[é] µ ± εΔ 中 ~^#"]
 HOSTILE = f"""
@@ -223,7 +223,7 @@ def test_the_page_puts_scores_before_times_and_each_under_its_heading(hostile):
 
 def test_the_page_names_the_machines_without_reading_episodes_again(paper, monkeypatch):
     cpu = paper.summary["cpu"][0]
-    monkeypatch.delattr(type(paper.archive), "episodes")
+    monkeypatch.delattr(Archive, "episodes")
     assert page(paper, {groups_of(paper)[0]: first_table(paper)}, {}, []).count(f"cpu: {cpu}") == 1
 
 

@@ -245,9 +245,8 @@ def check_rewards_suit(prior: Distribution, mdps: MDPs) -> None:
     if prior.is_mixture:
         return
     if not prior.reward_prior.is_learnt:
-        differ = (np.asarray(prior.reward_prior.means) != mdps.rewards).any(axis=0) & (prior.allowed & mdps.allowed[0])[
-            :, :, None
-        ]
+        differ = (np.asarray(prior.reward_prior.means) != mdps.rewards).any(axis=0)
+        differ &= (prior.allowed & mdps.allowed[0])[:, :, None]
         tables.refuse_where(differ, "the prior's rewards differ from the test's")
     elif isinstance(prior.reward_prior, Bernoulli):
         payable = np.append(mdps.rewards, mdps.listed[..., 1][mdps.listed[..., 0] >= 0])

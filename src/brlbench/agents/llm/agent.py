@@ -18,7 +18,9 @@ from brlbench.protocol import Protocol
 
 
 class LLM(ExternalAgent):
-    """A language model behind any OpenAI-compatible server. It needs the extra `llm`."""
+    """A language model behind any OpenAI-compatible server.
+
+    It needs the extra `llm`."""
 
     model_config = ConfigDict(hide_input_in_errors=True)  # a key may be pasted in the wrong place
     results_revision: ClassVar = 1  # raise it when the prompts change

@@ -42,7 +42,7 @@ class Chart(NamedTuple):
         across = math.ceil(len(self.panels) / down)
         height = min(self.shape * room / across + 0.55, 2.6)
         if names:
-            height = 0.45 + len(names) * max(self.row_height, 0.03 + 0.11 * max(map(len, names)))
+            height = 0.65 + len(names) * max(self.row_height, 0.03 + 0.11 * max(map(len, names)))
         height += 0.15 * any(heading for heading, _ in self.panels)
         figure, keys = FigureCanvasAgg(Figure((width, min(down * height, _TALLEST)), _DPI)).figure, list[Any]()
         grid = figure.add_gridspec(down, across)
