@@ -105,6 +105,7 @@ def test_format_3_replays():
     assert found == [[]] * 13 + [None] * 2 + [[]]  # the exact optima have a new revision
 
 
+@pytest.mark.ci
 def test_archived_weights_mean_what_they_did():
     """If this fails, raise the `results_revision` of `learned_value`. The network has single precision."""
     archive = Archive(WITH_OPTIMUM)
@@ -240,6 +241,7 @@ def test_replays_are_compared_and_no_archived_code_runs(archive_of, tmp_path):
     assert next(replay_samples(archive, 9))[1]
 
 
+@pytest.mark.ci
 def test_a_study_with_files_outside_its_folder_is_restored(archive_of, tmp_path):
     (tmp_path / "maze.txt").write_text("S.G")
     text = f"""

@@ -70,6 +70,7 @@ def coverage(estimates, truth):
 
 @pytest.mark.parametrize("episodes", [100, 1000])
 @pytest.mark.parametrize("name", RARE)
+@pytest.mark.ci
 def test_intervals_cover_a_rare_outcome(name, episodes):
     _, stakes, run = played(name)
     studies = [samples_of(part, stakes) for part in stretches(run, episodes)]
@@ -154,6 +155,7 @@ def test_a_study_allows_for_a_prize_that_nothing_in_it_met(archive_of, search):
     assert min(widths) > 1000 / 100
 
 
+@pytest.mark.ci
 def test_the_floor_and_the_ceiling_of_a_family_allow_for_a_rich_mdp_that_was_not_played(archive_of):
     study = """
         {tests: mine, priors: any, agents: random, episodes: 100, horizon: 5, optimum: {episodes: 100},
@@ -189,6 +191,7 @@ def test_evaluate_allows_for_it_too():
     assert score.returns.max() < 0 and score.half_width > 0.5**10 * 4 > half_width(score.returns)
 
 
+@pytest.mark.ci
 def test_a_familys_horizon_suits_the_richest_mdp_that_is_played():
     family = arms(lambda rng: [[rng.lognormal(0, 3), 0]])
     setting = Procedure(episodes=6144).setting(family, ANY_ARMS)

@@ -89,6 +89,7 @@ def smoke(tmp_path_factory):
 
 
 @for_each([page for page in PAGES if snippets(page)])
+@pytest.mark.ci
 def test_a_reader_can_follow_the_page(page, smoke, archive_of, tmp_path, monkeypatch):
     """Each snippet in turn, in a folder where `smoke` has been run."""
     monkeypatch.chdir(tmp_path)
@@ -155,6 +156,7 @@ def test_every_command_that_is_mentioned_exists_with_its_options(page):
         }
 
 
+@pytest.mark.ci
 def test_the_example_study_runs(archive_of):
     files = {path.name: path.read_text() for path in ROOT.glob("examples/*_agent.py")}
     text = (ROOT / "examples/river.yaml").read_text().replace("episodes: 60", "episodes: 3")

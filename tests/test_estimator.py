@@ -93,6 +93,7 @@ def random_policys_value(counts, steps, state=0):
 
 
 @pytest.mark.parametrize("strength", [1, 100, 1000])
+@pytest.mark.ci
 def test_skewed_dirichlet_tests_are_covered_where_ten_prizes_are_expected(strength):
     test = brlbench.Distribution(strength * SKEWED, PRIZES)
     run = outcomes(Random(), test, "flat", 300 * 1100, horizon=5)
@@ -148,6 +149,7 @@ def test_slope_variance_is_the_jackknife_of_the_slopes(count):
     ("studies", "episodes"),
     [(100, 30), *(pytest.param(*size, marks=pytest.mark.slow) for size in [(1000, 30), (1000, 100), (200, 500)])],
 )
+@pytest.mark.ci
 def test_thirty_equal_agents_rarely_differ(studies, episodes):
     """The same agent, on the same MDPs, with 30 different random streams."""
     pool = cache(lambda number: draw_block(Setting(GC, GC, 0, Protocol(0.95, 60)), number))

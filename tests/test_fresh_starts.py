@@ -153,6 +153,7 @@ def run(folder, agent):
 
 
 @pytest.mark.parametrize(("agent", "cause"), [("Late", "remembers"), ("Leaks", "keeps something from `train`")])
+@pytest.mark.ci
 def test_a_study_refuses_them_too(tmp_path, agent, cause):
     with pytest.raises(Error, match=cause):
         run(tmp_path, agent)

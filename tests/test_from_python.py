@@ -68,6 +68,7 @@ def test_instances_are_used_as_they_are_even_if_they_cannot_be_pickled():
         assert [different for _, different in replay_samples(results.archive, 1, run_code=True)] == [None, None]
 
 
+@pytest.mark.ci
 def test_a_script_s_own_class_and_sampler_run_in_other_processes(tmp_path):
     script = """
         import os

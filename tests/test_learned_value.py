@@ -84,6 +84,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", [*list(KINDS)[:2], *(pytest.param(k, marks=pytest.mark.ci) for k in list(KINDS)[2:])])
+@pytest.mark.ci
 def test_luck_has_mean_zero_under_any_value_and_any_prior(kind):
     test = KINDS[kind]()
     prior = Distribution(np.ones(test.rewards.shape), test.reward_prior, test.start)

@@ -51,6 +51,7 @@ def slow(*values):
     ],
     ids=repr,
 )
+@pytest.mark.ci
 def test_an_agent_scores_as_if_forbidden_actions_were_not_there(agent, keys):
     plain, masked = (brlbench.evaluate(agent, test=test, horizon=12, episodes=4000, **keys) for test in (PLAIN, MASKED))
     margin = 2 * np.hypot(plain.adjusted_half_width, masked.adjusted_half_width)

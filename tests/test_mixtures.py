@@ -137,6 +137,7 @@ def test_the_floor_and_the_ceiling_hold_the_optimum(seed):
         pytest.param("dark_room10", {}, 3638.11, 3638.11, 3679.6, marks=ci),
     ],
 )
+@pytest.mark.ci
 def test_brackets_of_independent_programs(name, keys, floor, ceiling, told):
     room = brlbench.distribution(name)
     protocol = room.protocol._replace(**keys)
@@ -233,6 +234,7 @@ def slow(agent):
     ],
     ids=repr,
 )
+@pytest.mark.ci
 def test_agents_learn_the_door_and_survive_a_truth_outside_their_prior(agent):
     keys = {"discount": 1, "horizon": 12, "reset_every": 6, "episodes": 400}
     score = brlbench.evaluate(agent, test=DOORS, **keys)

@@ -40,6 +40,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*with fewer")
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.ci
 def test_the_floor_the_exact_value_and_the_proven_ceilings_are_in_order(seed):
     problem = random_problem(seed, 2 + seed % 2, 2)
     start = np.full(problem.states, 1 / problem.states) if seed % 3 == 0 else 0
@@ -117,6 +118,7 @@ def results(archive_of):
     return brlbench.load(archive_of(STUDY))
 
 
+@pytest.mark.ci
 def test_each_test_has_a_floor_a_proven_ceiling_and_what_else_was_found(results):
     kinds = results.optimum.groupby("experiment")["kind"].agg(" ".join).to_dict()
     assert kinds == {

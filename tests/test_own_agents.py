@@ -96,6 +96,7 @@ def test_a_compiled_agent_can_solve_and_is_checked_too():
         brlbench.evaluate(Resolver(), test=prior, horizon=40)
 
 
+@pytest.mark.ci
 def test_the_examples_agents_are_one_agent_in_two_forms():
     plain = runpy.run_path(ROOT / "examples/python_agent.py")["CountBonus"]
     fast = runpy.run_path(ROOT / "examples/compiled_agent.py")["FastCountBonus"]
@@ -108,6 +109,7 @@ def test_the_examples_agents_are_one_agent_in_two_forms():
     assert returns(plain(bonus=3)) == returns(fast(bonus=3)) != returns(EGreedy()) == returns(fast(bonus=0))
 
 
+@pytest.mark.ci
 def test_frozen_lake_is_learnt():
     successes = runpy.run_path(ROOT / "examples/frozen_lake.py")["successes"]
     assert np.mean(successes[-1000:]) > 0.5 > np.mean(successes[:100])

@@ -256,6 +256,7 @@ SAMPLER = """
 """
 
 
+@pytest.mark.ci
 def test_a_family_of_ones_own_is_run_keyed_archived_and_replayed_only_with_its_sampler(archive_of):
     study = """
         {tests: coins, priors: flat, agents: random, episodes: 400, discount: 1, horizon: 10,

@@ -131,6 +131,7 @@ def test_mean_model_agents_plan_for_the_steps_left(eta):
 @pytest.mark.parametrize(
     "agent", [PSRL(), BAMCP(simulations=300), BFS3(trajectories=20, branching=1, depth=4), UCRL2(scale=0.2)], ids=repr
 )
+@pytest.mark.ci
 def test_planners_invest_only_while_there_is_time(agent):
     """At 0, action 0 pays 1 and action 1 leads to a state that pays 2.5 and stays: worth it with two steps left."""
     test = Distribution(

@@ -59,6 +59,7 @@ def test_a_large_reward_spoils_no_other_value(kind, size, discount):
     [BOLT(eta=1), EGreedy(), PSRL(), BAMCP(simulations=30, depth=20), BFS3(trajectories=8, branching=2, depth=4)],
     ids=repr,
 )
+@pytest.mark.ci
 def test_a_penalty_that_is_never_paid_changes_no_score(agent):
     rewards = GC.rewards.copy()
     rewards[0, 0, 2] = -1e9

@@ -116,6 +116,7 @@ def test_agents_choose_as_they_do_with_the_exact_dense_solvers(both, agent, prio
     np.testing.assert_allclose(listed_values, dense_values, atol=1e-8)
 
 
+@pytest.mark.ci
 def test_a_trap_does_not_drown_the_other_values(both):
     counts, rewards = tables()
     rewards = np.where(np.isinf(rewards), -1e12, rewards.round(1))

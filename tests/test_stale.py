@@ -66,6 +66,7 @@ def means(path):
 
 @pytest.mark.parametrize("agent", ["Mine", "Trained"])
 @pytest.mark.parametrize("action", ["knob()", "int(os.environ['KNOB'])", "int(h5py.File(self.path).attrs['knob'])"])
+@pytest.mark.ci
 def test_work_is_kept_until_what_the_agent_reads_changes(tmp_path, monkeypatch, agent, action):
     def turn(knob):
         (tmp_path / "knob").write_text(str(knob))
@@ -144,6 +145,7 @@ def test_what_an_agent_writes_is_no_input(tmp_path):
     assert means(path) == [1] and pieces(tmp_path / "out") == saved
 
 
+@pytest.mark.ci
 def test_the_command_line_finds_a_relative_path_and_keeps_each_report_with_its_archive(tmp_path):
     study(tmp_path / "project", "int(open('knob').read())")
     for knob in "12":

@@ -103,6 +103,7 @@ def test_episodes_of_a_lost_training_never_mix_with_those_of_its_successor(tmp_p
     assert replays == results.episodes["discounted_return"].tolist()
 
 
+@pytest.mark.ci
 def test_seeds_make_one_row_whose_interval_has_their_spread(tmp_path):
     text = """
         tests: GC
@@ -208,6 +209,7 @@ def test_misuse_is_named():
         Wide(width={"tune": [1, 2]})
 
 
+@pytest.mark.ci
 def test_the_workflow_trains_in_jobs_with_threads_of_their_own(tmp_path):
     text = "{tests: GC, horizon: 30, episodes: 4, tuning: {repeats: 2}, agents: 'net.py:Net'}"
     write_study(tmp_path, text, {"net.py": AGENT})

@@ -33,6 +33,7 @@ STUDY = """
 """
 
 
+@pytest.mark.ci
 def test_users_code_is_replayed_from_the_archive_alone_and_only_with_the_flag(tmp_path, monkeypatch):
     archive = compute_here(write_study(tmp_path / "study", STUDY, {"../code/mine.py": CODE}), tmp_path)
     shutil.rmtree(tmp_path / "code")

@@ -187,6 +187,7 @@ def test_runs_killed_at_random_moments_end_with_the_same_numbers(tmp_path):
         pd.testing.assert_frame_equal(numbers(folder / "out"), numbers(tmp_path / "calm"), check_exact=True)
 
 
+@pytest.mark.ci
 def test_an_agent_that_hangs_is_named_and_ctrl_c_keeps_its_finished_episodes(tmp_path):
     gated_study(tmp_path, cells=1)
     (tmp_path / "hold-0-40").touch()
@@ -223,6 +224,7 @@ def test_an_agents_exception_on_any_rank_ends_the_run_with_its_cause(tmp_path):
     ],
     ids=["separate worlds", "no start", "a rank never joins"],
 )
+@pytest.mark.ci
 def test_a_launcher_that_fails_is_blamed(archive_of, script, message):
     folder = archive_of("{tests: GC, episodes: 70, agents: random}").parent
     write_study(folder, "{tests: GC, episodes: 90, agents: random}", {"launcher": f"#!/bin/sh\n{script}\n"})
@@ -254,6 +256,7 @@ def test_a_bad_study_is_refused_before_any_work(tmp_path):
     assert not (tmp_path / "results").exists()
 
 
+@pytest.mark.ci
 def test_a_host_workflow_follows_a_changing_study_and_looking_at_it_changes_nothing(tmp_path):
     host = f"""
         module brl:
@@ -281,7 +284,7 @@ def test_a_host_workflow_follows_a_changing_study_and_looking_at_it_changes_noth
     assert "good condition" in said.stdout + said.stderr
     assert contents(out) == before
 
-    assert "is kept as" in snakemake("-s", "host", "--cores", 1, "lines", cwd=tmp_path).stderr
+    assert "are kept as" in snakemake("-s", "host", "--cores", 1, "lines", cwd=tmp_path).stderr
     assert (tmp_path / "lines").read_text().strip() == "3"
     [kept] = out.glob("results.*.h5")
     assert brlbench.load(kept).summary["agent"].tolist() == ["random"]
