@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 from conftest import ROOT, command, compute_here, write_study
 
 from brlbench.pipeline.verify import replay_samples
