@@ -48,11 +48,10 @@ class Source(NamedTuple):
 def source(prior: Assumptions, draws: int) -> Source:
     """For up to `draws` rows of a pair."""
     floor, shape = _floor(prior), (*prior.rows.counts.shape[:2], prior.row_length)
-    if floor.any():
-        excess = replace(prior, rows=Dirichlet(scaled(prior.rows.counts, 1, -floor[:, :, None])))
+    excess = replace(prior, rows=Dirichlet(scaled(prior.rows.counts, 1, -floor[:, :, None]))) if floor.any() else prior
     batch = _BATCH + draws * (prior.row_length + 1)
     return Source(
-        excess=(excess if floor.any() else prior).belief(),
+        excess=excess.belief(),
         floor=floor,
         listed=np.zeros(shape, np.uint16),
         length=np.zeros(floor.shape, np.uint32),

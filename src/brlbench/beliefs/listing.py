@@ -38,17 +38,22 @@ class Listing:
     def __getitem__(self, steps: tuple[Array, ...]) -> Array:
         """The states, actions and next states are arrays that broadcast together."""
         found = np.broadcast_to(self.others, self.shape)[steps]
-        if self.values.size:
-            rows = np.arange(self.values[..., 0].size).reshape(*self.shape[:2], 1)
-            listed = (rows * (len(self) + 1) + self.successors).ravel()
-            wanted = rows[steps[0], steps[1], 0] * (len(self) + 1) + steps[2]
+        if self.values.size and found.size:
+            row, width, span = (
+                np.asarray(steps[0], np.int64) * self.shape[1] + steps[1],
+                self.values.shape[2],
+                len(self) + 1,
+            )
+            low, high = np.min(row), np.max(row) + 1  # so that one step costs one row
+            successors, values = (array.reshape(-1, width)[low:high] for array in (self.successors, self.values))
+            listed, wanted = (np.arange(low, high)[:, None] * span + successors).ravel(), row * span + steps[2]
             nearest = np.searchsorted(listed, wanted).clip(max=len(listed) - 1)
-            found = np.where(listed[nearest] == wanted, self.values.ravel()[nearest], found)
+            found = np.where(listed[nearest] == wanted, values.ravel()[nearest], found)
         return found
 
-    def steps(self) -> tuple[Array, Array, Array]:
-        """Those that are listed."""
-        x, u, slot = np.nonzero(self.successors < len(self))
+    def steps(self, where: Array | None = None) -> tuple[Array, Array, Array]:
+        """Those that are listed, or those in the slots `where`."""
+        x, u, slot = np.nonzero(self.successors < len(self) if where is None else where)
         return x, u, self.successors[x, u, slot].astype(np.int64)
 
     def sum(self, axis: int) -> Array:
@@ -119,10 +124,7 @@ def floor_of(counts: Table) -> Array:
 
 def possible_steps(counts: Table) -> tuple[Array, ...]:
     """Under a floor all are, and it gives those that are listed."""
-    if not isinstance(counts, Listing):
-        return np.nonzero(counts)
-    x, u, slot = np.nonzero(counts.values)
-    return x, u, counts.successors[x, u, slot].astype(np.int64)
+    return counts.steps(counts.values != 0) if isinstance(counts, Listing) else np.nonzero(counts)
 
 
 def all_successors(*tables: Listing) -> Array:

@@ -90,10 +90,9 @@ class Distribution(Problem):
 
     def with_slots_for(self, test: Problem | None) -> "Distribution":
         """As a prior with a slot for each step that can happen in the test, or without one for any step at all."""
-        truth = test and test.matching_belief
         if not isinstance(self.assumptions.rows.counts, Listing):
             return self
-        prior = copy(self)
+        prior, truth = copy(self), test and test.matching_belief
         prior._compact = self._in_slots(truth.rows.counts) if truth and truth.successors is not None else None
         return prior
 
@@ -102,8 +101,9 @@ class Distribution(Problem):
 
         Slots are storage only: a belief with them is the same belief, and is told nothing of the test.
         """
-        fits = self._compact and floor_of(self._compact.rows.counts).max() <= most_floor
-        return (fits and self._compact) or self.assumptions
+        if self._compact and floor_of(self._compact.rows.counts).max() <= most_floor:
+            return self._compact
+        return self.assumptions
 
     def _in_slots(self, *more: Listing) -> Assumptions:
         own = self.assumptions.rows.counts, as_listing(self.reward_prior.means)

@@ -41,11 +41,11 @@ def _with_rows(table: Table, states: Array, row: Array) -> Table:
         whole = np.array(table)
         whole[states] = row
         return whole
-    steps, others = table.steps(), np.broadcast_to(table.others, (*table.shape[:2], 1)).copy()
-    kept = tuple(index[~np.isin(steps[0], states)] for index in steps)
+    is_kept, others = table.successors < len(table), np.broadcast_to(table.others, (*table.shape[:2], 1)).copy()
     new = [index.ravel() for index in np.meshgrid(states, np.arange(table.shape[1]), np.flatnonzero(row))]
-    others[states] = 0
-    return table_of(table.shape, tuple(map(np.append, kept, new)), np.append(table[kept], row[new[2]]), others)
+    is_kept[states], others[states] = False, 0
+    steps = tuple(map(np.append, table.steps(is_kept), new))
+    return table_of(table.shape, steps, np.append(table.values[is_kept], row[new[2]]), others)
 
 
 def one_life_warning(test: Problem, reset_every: int | None) -> str | None:
