@@ -27,6 +27,7 @@ LIMITS = {
     "Cells": limits.CELLS,
     "Candidates to tune among": limits.CANDIDATES,
     "States, with few successors each": limits.SPARSE_STATES,
+    "Actions": limits.PAIRS,
     "States × actions × the most successors of a row": limits.SLOTS,
     "States, in a table with every next state in it": limits.STATES,
     "States × actions, in such a table": limits.PAIRS,

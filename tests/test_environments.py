@@ -57,7 +57,8 @@ def test_a_seed_decides_all_and_never_gives_the_pool():
     assert first == states(envs, seed=1) == states(brlbench.environments("GC", 50, seed=np.int64(1)))
     GC = brlbench.distribution("GC")
     pool = draw_block(Procedure(seed=1).setting(GC, GC), 0).mdps.transitions
-    assert not np.isin(envs._dynamics.below[:, 0, 0, 0], pool[:, 0, 0, 0]).any()
+    dynamics, *_ = envs._kernel.args
+    assert not np.isin(dynamics.below[:, 0, 0, 0], pool[:, 0, 0, 0]).any()
 
 
 def test_misuse_is_named():

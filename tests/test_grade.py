@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import ROOT
 from scipy.stats import ttest_ind
 from typer.testing import CliRunner
 
@@ -20,6 +21,7 @@ from brlbench.histories.bounds import random_score
 from brlbench.report.data.comparisons import compare
 from brlbench.report.outputs import write_report
 from brlbench.stats.intervals import Sample
+from brlbench.storage.archive import FORMAT
 
 ROOM = {"room": 3, "start": 0, "goals": [2, 4, 7, 8], "hit": 1, "miss": -0.1}
 ROUNDS = {"discount": 1, "horizon": 10, "reset_every": 4}
@@ -227,6 +229,17 @@ def test_a_log_stands_beside_agents_but_is_never_paired(log, results, tmp_path):
         grade(log, discount=0.9).beside(results)
     with pytest.raises(Error, match="another test"):
         brlbench.grade(log, test=ROOM | {"goals": [2, 4, 8, 7]}, **ROUNDS).beside(results)
+
+
+def test_beside_an_old_archive_a_log_is_stored_in_todays_format(tmp_path):
+    """An older release would take it for an agent, and pair it."""
+    old = brlbench.load(ROOT / "tests/format1.h5")
+    cell = old.plan.cells[0]
+    test, keys = old.plan.setting(cell).test, {"discount": cell.protocol.discount, "horizon": cell.protocol.horizon}
+    path = brlbench.record("random", test=test, prior="vague", episodes=4, path=tmp_path / "log.h5", cores=1, **keys)
+    both = brlbench.grade(path, test=test).beside(old)
+    assert both.archive.attributes["format_version"] == FORMAT and not both.archive.damage()
+    assert both.episodes.query("agent != 'log'").reset_index(drop=True).equals(old.episodes)
 
 
 def test_an_unpaired_test_is_welchs():

@@ -8,13 +8,12 @@ from conftest import write_study
 
 import brlbench
 from brlbench import Distribution, Error, Protocol, agents
-from brlbench.agents.optimal import optimal_score
+from brlbench.agents.optimal import optimal_q, optimal_score
 from brlbench.beliefs.mixture import weigh
 from brlbench.engine.procedure import Procedure
 from brlbench.engine.samples import samples_of
 from brlbench.engine.stakes import stakes_of
 from brlbench.hidden import walks
-from brlbench.hidden.exact import bayes_q
 from brlbench.kernels.jit import entry
 from brlbench.pipeline.verify import replay_samples
 from brlbench.problems import hidden
@@ -78,7 +77,7 @@ def test_the_optimum_and_its_q_are_those_of_brute_force(seed):
         expected.append(q(weights, x, t) / weights.sum())
         history.append((x, u, y, rewards[0, x, u, y]))
         weights = weights * moves[:, x, u, y] * (rewards[:, x, u, y] == rewards[0, x, u, y])
-    np.testing.assert_allclose(bayes_q(mixture, protocol, *np.transpose(history)[:, None])[0], expected, atol=1e-5)
+    np.testing.assert_allclose(optimal_q(mixture, protocol, *np.transpose(history)[:, None])[0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -103,12 +102,12 @@ def test_symmetries_change_no_value(mixture, monkeypatch):
     results = brlbench.compare(["random"], test=mixture, episodes=1, progress=False, **protocol._asdict())
     steps = results.replay(results.summary.cell[0], 0).steps
     history = [np.broadcast_to(steps[name], shape) for name in ("state", "action", "next_state", "reward")]
-    merged = bayes_q(mixture, protocol, *history)
+    merged = optimal_q(mixture, protocol, *history)
     monkeypatch.setattr(
         "brlbench.hidden.symmetry._signatures", lambda m, *_: np.random.default_rng().random(len(m.weights))
     )
     np.testing.assert_allclose(
-        merged, bayes_q(mixture.subset(range(len(mixture.weights))), protocol, *history), atol=1e-5
+        merged, optimal_q(mixture.subset(range(len(mixture.weights))), protocol, *history), atol=1e-5
     )
 
 

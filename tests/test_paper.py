@@ -13,8 +13,9 @@ from scipy.stats import ttest_rel
 
 import brlbench
 from brlbench import plots
+from brlbench.problems.hidden import side_of
 from brlbench.report.data.groups import groups_of
-from brlbench.report.data.rounds import best_policy, side_of, walks_of
+from brlbench.report.data.rounds import best_policy, walks_of
 from brlbench.report.data.sweeps import sweeps_in
 from brlbench.report.figures.scores import agents_shown
 from brlbench.report.outputs import write_report

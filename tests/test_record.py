@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 import pytest
 from conftest import BIN, ROOT, command, require, wait_for
+from scipy.sparse import csr_array
 
 import brlbench
 from brlbench import Error
@@ -267,3 +268,11 @@ def test_an_external_agent_is_refused_before_any_call(tmp_path):
     agent = {"type": "llm", "model": "none", "base_url": "http://model.invalid/v1"}
     with pytest.raises(Error, match="would not store each decision"):
         brlbench.record(agent, test="good_arm_hard", episodes=1, path=tmp_path / "histories.h5")
+
+
+def test_states_past_sixteen_bits_keep_their_numbers(tmp_path):
+    count = 2**15 + 2
+    ring = csr_array((np.ones(count), (range(count), np.roll(range(count), -1))))
+    test = brlbench.Distribution(probabilities=[ring], rewards=[0], start=count - 3, axes=["action", "state", "next"])
+    histories = recorded(tmp_path / "ring.h5", test=test, prior="vague", horizon=4, episodes=1, bayes_q=False)
+    assert histories["states"].tolist() == [[count - 3, count - 2, count - 1, 0]]

@@ -167,3 +167,5 @@ def test_faults_in_a_large_table_are_named_by_their_next_state(monkeypatch):
     too_many = [csr_array((limits.SPARSE_STATES + 1,) * 2)]
     with pytest.raises(Error, match="past the limit of 60,000 states"):
         Distribution(too_many, [0], axes=["action", "state", "next"])
+    with pytest.raises(Error, match="20,000 actions"):  # the engine keeps an action in 16 bits
+        Distribution(np.broadcast_to(np.eye(4)[:, None], (4, 2**16 + 1, 4)), [0])

@@ -13,9 +13,9 @@ from brlbench.beliefs.mean_model import MeanModel
 from brlbench.contract.hooks import Demands
 from brlbench.kernels import streams
 from brlbench.kernels.jit import inline, public
+from brlbench.kernels.loops import dot
 from brlbench.problems.distribution import Distribution
 from brlbench.solvers import planning
-from brlbench.solvers.known import dot
 from brlbench.solvers.scale import check_discount
 
 __all__ = ["Demands", "action_values", "argmax", "integer", "learn", "mean_model", "restart", "solve", "uniform"]

@@ -7,8 +7,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, cast
 
-from pydantic import ValidationError
-
 from brlbench.arrays import Array
 from brlbench.contract.agent import Agent, parameters_of
 from brlbench.contract.external import ExternalAgent
@@ -23,7 +21,7 @@ from brlbench.engine.samples import samples_over_seeds
 from brlbench.engine.setting import Setting
 from brlbench.engine.stakes import stakes_of
 from brlbench.errors import Error
-from brlbench.fields import explain
+from brlbench.fields import explained
 from brlbench.kernels import sizes
 from brlbench.problems.cautions import cautions
 from brlbench.protocol import Protocol
@@ -94,13 +92,9 @@ def evaluate(
         raise Error(f"expected an agent such as BAMCP(simulations=100), not {agent!r}")
     if out is not None and not isinstance(agent, ExternalAgent):
         raise Error("`evaluate` keeps only an external agent's decisions; `compare` keeps any agent's work in `out`")
-    try:
-        values = {"seed": seed, "episodes": episodes, "discount": discount, "horizon": horizon}
-        keys = Procedure.model_validate(
-            values | {"tuning": tuning or {}, "reset_every": reset_every, "measure": measure}
-        )
-    except ValidationError as error:
-        raise Error(explain(error, Tuning.model_fields)[1]) from None
+    values = {"seed": seed, "episodes": episodes, "discount": discount, "horizon": horizon, "reset_every": reset_every}
+    with explained(known=Tuning.model_fields):
+        keys = Procedure.model_validate(values | {"tuning": tuning or {}, "measure": measure})
     given, test = test, problem_of(test, {}, None)
     setting = keys.setting(test, problem_of("accurate" if prior is None else prior, {}, test))
     agent = with_defaults(agent, setting.prior, setting.protocol)

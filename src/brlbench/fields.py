@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -94,6 +95,19 @@ Probability = Annotated[float, Field(allow_inf_nan=False, ge=0, le=1), _Real]
 Steps = Annotated[int, Field(ge=1, le=limits.HORIZON), Whole]
 Simulations = Annotated[int, Field(ge=1, le=limits.SIMULATIONS), Whole]
 Depth = Annotated[int, Field(ge=1, le=limits.DEPTH), Whole]
+
+
+@contextmanager
+def explained(about: str = "", known: Collection[str] = ()) -> Iterator[None]:
+    """An error within, ours or pydantic's, becomes ours, and begins with what it is `about`."""
+    try:
+        yield
+    except ValidationError as error:
+        raise Error(f"{about}: " * bool(about) + explain(error, known)[1]) from None
+    except Error as error:
+        if not about:
+            raise
+        raise Error(f"{about}: {error}") from None
 
 
 def explain(error: ValidationError, known: Collection[str]) -> tuple[tuple[Any, ...], str]:

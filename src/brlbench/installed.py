@@ -2,7 +2,9 @@
 
 import re
 import sysconfig
+from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -28,3 +30,12 @@ def location(module: object) -> str | None:
     attributes = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
     place = attributes.get("__file__") or next(iter(getattr(attributes.get("__path__"), "_path", ())), None)
     return place if isinstance(place, str) else None
+
+
+def places_of(name: str) -> list[Path]:
+    """The file of a top-level module, or the folders of a package. Nothing is imported."""
+    with suppress(ImportError, ValueError):
+        if spec := find_spec(name):
+            places = spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else [])
+            return [Path(place).absolute() for place in places]
+    return []

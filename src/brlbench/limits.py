@@ -48,8 +48,8 @@ def check_shape(states: int, actions: int) -> None:
 
 
 def check_sparse_shape(states: int, actions: int, successors: int = 1) -> None:
-    if states > SPARSE_STATES or states * actions * successors > SLOTS:
+    if states > SPARSE_STATES or actions > PAIRS or states * actions * successors > SLOTS:
         raise Error(
             f"{states:,} states and {actions:,} actions, with up to {successors:,} successors, are past the limit of "
-            f"{SPARSE_STATES:,} states and {SLOTS:,} states × actions × successors"
+            f"{SPARSE_STATES:,} states, {PAIRS:,} actions and {SLOTS:,} states × actions × successors"
         )

@@ -12,10 +12,11 @@ from matplotlib.lines import Line2D
 from brlbench.contract.agent import Agent
 from brlbench.engine.measures import MEASURES, Measure
 from brlbench.errors import Error, suggestion
+from brlbench.problems.hidden import side_of
 from brlbench.report.data.groups import Group, groups_of, main_groups, split
 from brlbench.report.data.priors import with_several_priors
 from brlbench.report.data.replay import replay_of
-from brlbench.report.data.rounds import round_ends, side_of, walks_in
+from brlbench.report.data.rounds import round_ends, walks_in
 from brlbench.report.data.sweeps import sweeps_in
 from brlbench.report.figures.chart import WIDTHS, colour_bar
 from brlbench.report.figures.curves import PANELS, REGRET_PANEL, draw_curves

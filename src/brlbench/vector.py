@@ -2,13 +2,12 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from brlbench import limits
 from brlbench.engine.procedure import Procedure
 from brlbench.engine.vector_env import Environments
-from brlbench.errors import Error
-from brlbench.fields import Whole, explain
+from brlbench.fields import Whole, explained
 from brlbench.problems.gym import GymEnvironment
 from brlbench.study.problems import problem_of
 
@@ -67,10 +66,8 @@ def environments(
     array([0, 0, 0])
     """
     problem = problem_of(prior, {}, None)
-    try:
+    with explained():
         given = _Arguments(lanes=lanes, seed=0 if seed is None else seed, horizon=horizon, reset_every=reset_every)
-    except ValidationError as error:
-        raise Error(explain(error, ())[1]) from None
     return Environments(
         problem, given.lanes, None if seed is None else given.seed, given.protocol_for(problem), autoreset_mode
     )

@@ -15,6 +15,7 @@ from brlbench.errors import Error
 from brlbench.fields import NonNegative, Probability
 from brlbench.kernels.clock import charged_table
 from brlbench.kernels.jit import entry, inline
+from brlbench.kernels.loops import sum_of
 from brlbench.problems.distribution import Distribution
 from brlbench.protocol import Protocol
 
@@ -73,10 +74,7 @@ class UCB1(Bandit):
 
     @staticmethod
     def act(m: Arms, x: int, rng: Array) -> int:
-        steps = 0.0
-        for u in range(len(m.indices)):
-            steps += m.pulls[u]
-        doubt = 2 * log(steps)
+        doubt = 2 * log(sum_of(m.pulls))
         for u in range(len(m.indices)):
             m.indices[u] = m.earned[u] / m.pulls[u] + m.scale * sqrt(doubt / m.pulls[u]) if m.pulls[u] else inf
         return best_action(m.mask, x, m.indices, rng)

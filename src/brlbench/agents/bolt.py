@@ -16,6 +16,7 @@ from brlbench.contract.hooks import Demands
 from brlbench.errors import Error
 from brlbench.fields import NonNegative
 from brlbench.kernels.jit import by_kind, inline, kernel
+from brlbench.kernels.loops import copy_into
 from brlbench.kernels.sizes import pin
 from brlbench.kernels.streams import argmax
 from brlbench.problems.distribution import Distribution
@@ -46,8 +47,7 @@ class StagedOptimism(NamedTuple):
 
 @inline
 def _write_row(m: Optimism, x: int, u: int) -> None:
-    for y in range(len(m.boosted)):
-        m.boosted[y] = m.belief.counts[x, u, y]
+    copy_into(m.boosted, m.belief.counts[x, u])
     m.boosted[m.favourite[x, u]] += m.eta
     total = m.belief.total[x, u] + m.eta
     earned = m.belief.earned[x, u] + m.eta * m.belief.rewards[x, u, m.favourite[x, u]]

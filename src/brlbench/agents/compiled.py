@@ -8,7 +8,7 @@ import numpy as np
 from brlbench.contract.agent import Agent, Learner
 from brlbench.contract.hooks import check_suitable, with_defaults
 from brlbench.contract.stepper import Stepper
-from brlbench.contract.trained import TrainedAgent, is_untrained, train, with_training
+from brlbench.contract.trained import TrainedAgent, train, with_training
 from brlbench.errors import Error
 from brlbench.kernels.cache import is_ours
 from brlbench.problems.distribution import Distribution, check_compatible
@@ -61,6 +61,6 @@ class CompiledAgent(Agent):
         protocol = Protocol(discount, horizon or ENDLESS, reset_every or 0)
         ready = after_default_search(with_defaults(self, prior, protocol), prior, protocol, rng)
         check_suitable(ready, prior, protocol)
-        if isinstance(ready, TrainedAgent) and is_untrained(ready):
+        if isinstance(ready, TrainedAgent) and not ready._training:
             ready = with_training(ready, train(ready, prior, protocol, int(rng.integers(2**63))))
         return Stepper(ready, prior, protocol, rng)

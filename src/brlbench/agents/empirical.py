@@ -14,13 +14,14 @@ from brlbench.agents.samplers import Period
 from brlbench.arrays import Array
 from brlbench.contract.hooks import Demands
 from brlbench.fields import Number, Positive, Steps
-from brlbench.kernels.jit import inline, kernel
+from brlbench.kernels.jit import inline
+from brlbench.kernels.loops import copy_into
 from brlbench.kernels.streams import argmax
 from brlbench.kernels.variates import normal
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.mixture import Mixture
 from brlbench.protocol import Protocol
-from brlbench.solvers.merged import Merged, merged, merged_bytes, rows_of, solve_merged, step_back
+from brlbench.solvers.merged import Merged, merged, merged_bytes, rows_of, solve_stage
 
 
 class Experience(NamedTuple):
@@ -98,20 +99,11 @@ def _write_row(e: Experience, row: int, share: float) -> None:
     m.first_entry[row + 1] = end + 1
 
 
-@kernel
+@inline
 def _solve(e: Experience, stage: int) -> None:
-    """One step of backward induction, in order from stage 0; or without stages, the whole solution."""
-    if not stage:
-        _write_row(e, len(e.visits) - 1, 0.0)
-    if e.stages and not stage:
-        e.model.value[:] = 0
-    if e.stages:
-        step_back(e.model)
-    else:
-        solve_merged(e.model)
-    for x in range(e.q.shape[1]):
-        for u in range(e.q.shape[2]):
-            e.q[stage, x, u] = e.model.q[x, u]
+    _write_row(e, len(e.visits) - 1, 0.0)
+    solve_stage(e.model, stage, e.stages)
+    copy_into(e.q[stage], e.model.q)  # which ends with the state beyond
     e.planned[0] = stage + 1
 
 
@@ -146,10 +138,7 @@ class RMax(CompiledAgent):
     visits: Steps = Field(5, description="after which a pair is known; 1 by default in a mixture with no chance in it")
 
     def defaults(self, prior: Distribution, protocol: Protocol) -> dict[str, Any]:
-        if not isinstance(prior, Mixture):
-            return {}
-        rows = prior.weighted.table.variants
-        return {"visits": 1} if (rows.chance == 1).all() and not rows.noise.any() else {}
+        return {"visits": 1} if isinstance(prior, Mixture) and prior.weighted.table.variants.have_no_chance else {}
 
     def allocate(self, prior: Distribution, protocol: Protocol) -> Optimism:
         highest = float(prior.reward_prior.extent.max())

@@ -1,5 +1,6 @@
 """The Bayes-optimal agent, and the choice of the exact programme that it reads."""
 
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, ClassVar
 
@@ -48,6 +49,13 @@ def optimal_q(
     q = cursor.q_along(Optimal().allocate(prior, protocol)[0], states, actions, successors, rewards)
     best = q.max(axis=2, keepdims=True)
     return np.where(q >= best - ROUNDING * np.abs(best), best, q)
+
+
+def is_solvable(prior: Distribution, protocol: Protocol) -> bool:
+    with suppress(Error):
+        Optimal().check(prior, protocol)
+        return True
+    return False
 
 
 def cost_of_solving(prior: Distribution, protocol: Protocol) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from brlbench.beliefs.masks import Mask, if_allowed, mask_of, random_action
 from brlbench.contract.hooks import Demands
 from brlbench.fields import Number, Probability
 from brlbench.kernels.jit import inline
+from brlbench.kernels.loops import max_of
 from brlbench.kernels.streams import argmax, uniform
 from brlbench.problems.distribution import Distribution
 from brlbench.protocol import Protocol
@@ -39,10 +40,7 @@ def clear(t: QTable) -> None:
 
 @inline
 def update(t: QTable, x: int, u: int, y: int, reward: float) -> None:
-    later = t.q[y, 0]
-    for action in range(t.q.shape[1]):
-        later = max(later, t.q[y, action])
-    t.q[x, u] += t.learning_rate * (reward + t.discount * later - t.q[x, u])
+    t.q[x, u] += t.learning_rate * (reward + t.discount * max_of(t.q[y]) - t.q[x, u])
 
 
 class QLearning(CompiledAgent):

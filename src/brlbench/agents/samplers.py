@@ -35,7 +35,7 @@ from brlbench.kernels.jit import inline, kernel
 from brlbench.kernels.streams import argmax
 from brlbench.problems.distribution import Distribution
 from brlbench.protocol import Protocol
-from brlbench.solvers.merged import Merged, merged, merged_bytes, solve_merged, step_back
+from brlbench.solvers.merged import Merged, merged, merged_bytes, solve_stage
 
 Visits = Annotated[Steps, Field(description="B: draw again when a pair is visited for the B-th time")]
 Period = Annotated[Steps, Field(description="steps between draws; with resets, the round by default")]
@@ -87,13 +87,8 @@ def _replan(m: Sampling, rng: Array) -> None:
     m.q[:] = -inf
     for _ in range(m.rule.models):
         _draw_model(m, rng)
-        if m.stages:
-            m.model.value[:] = 0
         for stage in range(len(m.q)):
-            if m.stages:
-                step_back(m.model)
-            else:
-                solve_merged(m.model)
+            solve_stage(m.model, stage, m.stages)
             for x in range(m.q.shape[1]):
                 for u in range(m.q.shape[2]):
                     m.q[stage, x, u] = max(m.q[stage, x, u], m.model.q[x, u])

@@ -16,6 +16,7 @@ from brlbench.arrays import Array
 from brlbench.contract.hooks import Demands
 from brlbench.fields import NonNegative, Probability
 from brlbench.kernels.jit import inline, kernel
+from brlbench.kernels.loops import max_of
 from brlbench.kernels.streams import argmax
 from brlbench.problems.distribution import Distribution
 from brlbench.protocol import Protocol
@@ -90,9 +91,7 @@ def _take_best(m: Confidence, q: Array, damping: float) -> float:
     """Gives the span of the change."""
     low, high = inf, -inf
     for x in range(q.shape[0]):
-        change = -inf
-        for u in range(q.shape[1]):
-            change = max(change, q[x, u] - m.value[x])
+        change = max_of(q[x]) - m.value[x]
         m.value[x] += damping * change
         low, high = min(low, change), max(high, change)
     return high - low

@@ -13,8 +13,9 @@ from brlbench.arrays import Array
 from brlbench.beliefs.listing import Table
 from brlbench.beliefs.masks import Mask
 from brlbench.kernels.jit import by_kind, entry, inline, seldom
+from brlbench.kernels.loops import copy_into, dot
 from brlbench.kernels.streams import mix
-from brlbench.solvers.known import dot
+from brlbench.solvers.known import of_mdp
 from brlbench.solvers.slots import BY_STATE, Slots, slot_of
 
 Undo = tuple[float, float]  # what it takes to retract a step exactly
@@ -136,8 +137,7 @@ def predict(b: Belief, x: int, u: int, rng: Array) -> int:
 @by_kind("rows")
 def draw_row(b: Belief, x: int, u: int, model: np.uint64, rng: Array, out: Array) -> None:
     """A row from the posterior. Rows that are drawn with one key `model` belong to one MDP."""
-    for y in range(len(out)):
-        out[y] = b.counts[x, u, y]
+    copy_into(out, b.counts[x, u])
 
 
 # What a kind of payoffs supplies. The defaults suit known rewards.
@@ -266,17 +266,21 @@ def model_key(rng: Array) -> np.uint64:
     return mix(~rng[0])
 
 
+@by_kind("rows")
+def draw_mdp(b: Belief, rng: Array, transitions: Array, rewards: Array) -> None:
+    """From the posterior. `rewards` is written only where they are unknown."""
+    (states, actions), model = b.total.shape, model_key(rng)
+    for x in range(states):
+        for u in range(actions):
+            draw_row(b, x, u, model, rng, transitions[x, u])
+    for x in range(states if rewards_are_learnt(b) else 0):
+        for u in range(actions):
+            rewards[x, u] = draw_reward(b, x, u, 0.0, rng)
+
+
 @entry
 def draw_mdps(b: Belief, keys: Array, transitions: Array, rewards: Array) -> None:
-    """Draw MDP i of the prior from the stream `keys[i]`. `rewards` is written only if they are unknown."""
+    """Draw MDP i of the prior from the stream `keys[i]`."""
     forget(b)
-    states, actions = b.total.shape
     for i in range(len(keys)):
-        rng = keys[i : i + 1]
-        model = model_key(rng)
-        for x in range(states):
-            for u in range(actions):
-                draw_row(b, x, u, model, rng, transitions[i, x, u])
-        for x in range(states if rewards_are_learnt(b) else 0):
-            for u in range(actions):
-                rewards[i, x, u] = draw_reward(b, x, u, 0.0, rng)
+        draw_mdp(b, keys[i : i + 1], transitions[i], of_mdp(rewards, i))

@@ -11,6 +11,7 @@ from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.belief import Belief, Undo
 from brlbench.beliefs.masks import mask_of
 from brlbench.kernels.jit import by_kind, inline
+from brlbench.kernels.loops import copy_into
 from brlbench.kernels.simd import WIDTH, add_scaled, blocks, count_up_to, load, store
 from brlbench.kernels.sizes import Size, assume, known, pasted
 
@@ -62,9 +63,8 @@ def _add(b: Belief, x: int, u: int, y: int, times: float) -> None:
 
 @belief.forget_rows.register(CumulativeRows)
 def _forget(b: Belief) -> None:
-    for row in range(len(b.rows.seen)):
-        for y in range(b.rows.seen.shape[1]):
-            b.rows.seen[row, y], b.rows.below[row, y] = 0, b.rows.prior[row, y]
+    b.rows.seen[:] = 0
+    copy_into(b.rows.below, b.rows.prior)
 
 
 @belief.tally.register(CumulativeRows)

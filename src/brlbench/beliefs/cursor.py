@@ -9,6 +9,7 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.kernels.jit import by_kind, entry
+from brlbench.kernels.loops import copy_into
 
 
 class Shared(np.ndarray):
@@ -47,7 +48,6 @@ def _follow(c: Any, states: Array, actions: Array, successors: Array, rewards: A
         restart(c)
         for t in range(q.shape[1]):
             write_q(c, states[i, t])
-            for u in range(len(c.q)):
-                q[i, t, u] = c.q[u]
+            copy_into(q[i, t], c.q)
             if not advance(c, states[i, t], actions[i, t], successors[i, t], rewards[i, t]):
                 break

@@ -8,6 +8,7 @@ from brlbench.arrays import Array
 from brlbench.beliefs import belief
 from brlbench.beliefs.belief import Belief, Undo
 from brlbench.beliefs.listing import Table, stored
+from brlbench.kernels.loops import copy_into
 from brlbench.kernels.streams import uniform
 from brlbench.kernels.variates import dirichlet
 
@@ -42,10 +43,7 @@ class Dirichlet(NamedTuple):
 
 @belief.forget_rows.register(DirichletRows)
 def _forget(b: Belief) -> None:
-    for x in range(b.counts.shape[0]):
-        for u in range(b.counts.shape[1]):
-            for y in range(b.counts.shape[2]):
-                b.counts[x, u, y] = b.rows.prior[x, u, y]
+    copy_into(b.counts, b.rows.prior)
 
 
 @belief.tally.register(DirichletRows)

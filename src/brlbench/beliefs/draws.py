@@ -19,6 +19,7 @@ from brlbench.beliefs.dirichlet import Dirichlet, DirichletRows
 from brlbench.beliefs.listing import floor_of, scaled
 from brlbench.kernels.gammas import gammas
 from brlbench.kernels.jit import by_kind, inline, kernel
+from brlbench.kernels.loops import copy_into
 from brlbench.kernels.streams import bits, integer, number, uniform
 from brlbench.kernels.variates import dirichlet
 from brlbench.solvers.merged import Merged, rows_of
@@ -85,12 +86,12 @@ def source_bytes(prior: Assumptions, draws: float) -> float:
 @kernel
 def forget_all(p: Source) -> None:
     forget(p.excess)
+    copy_into(p.marked, p.excess.counts)
     states, actions = p.floor.shape
     for x in range(states):
         for u in range(actions):
             p.length[x, u], p.marked_total[x, u] = 0, p.excess.total[x, u]
             for y in range(p.marked.shape[2]):
-                p.marked[x, u, y] = p.excess.counts[x, u, y]
                 if p.excess.counts[x, u, y] > 0:
                     _append(p, x, u, y)
 

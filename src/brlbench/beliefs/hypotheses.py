@@ -27,6 +27,16 @@ class Rows(NamedTuple):
     reward: Array
     noise: Array  # [row]: the deviation of normal noise on its rewards
 
+    @property
+    def owners(self) -> Array:
+        """[outcome]: its row."""
+        return np.repeat(np.arange(len(self.noise)), np.diff(self.first_outcome))
+
+    @property
+    def have_no_chance(self) -> bool:
+        """Then each row has one outcome, of the same number."""
+        return len(self.chance) == len(self.noise) and not self.noise.any()
+
     def outcomes_of(self, rows: Array) -> tuple[Array, Array]:
         """For each outcome of these rows: its row's place among them, and its number."""
         lengths = self.first_outcome[rows + 1] - self.first_outcome[rows]

@@ -39,11 +39,8 @@ class Listing:
         """The states, actions and next states are arrays that broadcast together."""
         found = np.broadcast_to(self.others, self.shape)[steps]
         if self.values.size and found.size:
-            row, width, span = (
-                np.asarray(steps[0], np.int64) * self.shape[1] + steps[1],
-                self.values.shape[2],
-                len(self) + 1,
-            )
+            row = np.asarray(steps[0], np.int64) * self.shape[1] + steps[1]
+            width, span = self.values.shape[2], len(self) + 1
             low, high = np.min(row), np.max(row) + 1  # so that one step costs one row
             successors, values = (array.reshape(-1, width)[low:high] for array in (self.successors, self.values))
             listed, wanted = (np.arange(low, high)[:, None] * span + successors).ravel(), row * span + steps[2]
@@ -58,10 +55,8 @@ class Listing:
 
     def sum(self, axis: int) -> Array:
         assert axis == 2
-        excess = (self.values - by_slot(as_listing(np.broadcast_to(self.others, self.shape)), self.successors)).sum(
-            axis=2
-        )
-        return excess + self.others.mean(axis=2) * len(self)
+        others = by_slot(as_listing(np.broadcast_to(self.others, self.shape)), self.successors)
+        return (self.values - others).sum(axis=2) + self.others.mean(axis=2) * len(self)
 
 
 Table: TypeAlias = Any  # an array, or Listing

@@ -7,6 +7,7 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.kernels.jit import by_kind, inline
+from brlbench.kernels.loops import sum_of
 from brlbench.kernels.streams import argmax, integer
 
 
@@ -47,10 +48,7 @@ def random_action(mask: Mask, x: int, actions: int, rng: Array) -> int:
 
 @random_action.register(SomeAllowed)
 def _random_allowed_action(mask: SomeAllowed, x: int, actions: int, rng: Array) -> int:
-    choices = 0
-    for u in range(actions):
-        choices += mask.allowed[x, u]
-    skip = integer(rng, choices)
+    skip = integer(rng, sum_of(mask.allowed[x]))
     for u in range(actions):
         skip -= mask.allowed[x, u]
         if skip < 0:

@@ -26,6 +26,7 @@ from brlbench.beliefs.hypotheses import (
     weigh_variants,
 )
 from brlbench.kernels.jit import inline, kernel
+from brlbench.kernels.loops import copy_into
 from brlbench.kernels.streams import uniform, weighted
 from brlbench.kernels.variates import normal
 from brlbench.solvers.merged import Merged, rows_of
@@ -63,8 +64,7 @@ class Weighted:
         h, rows = self.table, self.table.variants
         sizes = np.diff(h.first_variant)
         mass = np.concatenate([np.bincount(*row) for row in zip(h.variant, [self.weights] * len(sizes), strict=True)])
-        variant = np.repeat(np.arange(len(mass)), np.diff(rows.first_outcome))
-        return np.repeat(np.arange(len(sizes)), sizes)[variant], mass[variant] * rows.chance
+        return np.repeat(np.arange(len(sizes)), sizes)[rows.owners], mass[rows.owners] * rows.chance
 
     def mean_of(self, values: Array | float) -> Array:
         """[state, action, next state]: of values by outcome, counted as 0 for the other next states."""
@@ -181,11 +181,9 @@ def _update(p: Posterior, pair: int, y: int, reward: float, times: int) -> None:
 
 @belief.forget_rows.register(Posterior)
 def _forget(b: Belief) -> None:
-    p = b.rows
-    start_over(p)
-    weigh(p)
-    for k in range(len(p.logs)):
-        p.tabulated[k] = p.weights[k]
+    start_over(b.rows)
+    weigh(b.rows)
+    copy_into(b.rows.tabulated, b.rows.weights)
 
 
 @belief.tally.register(Posterior)
@@ -292,3 +290,14 @@ def _draw_rows(b: Belief, source: draws.Source, m: Merged, rng: Array) -> None:
                     m.successor[end], m.probability[end], end = h.variants.successor[i], 0.0, end + 1
                 m.probability[end - 1] += h.variants.chance[i]
             m.reward[row], m.first_entry[row + np.uint64(1)] = expected_reward(h, variant), end
+
+
+@belief.draw_mdp.register(Posterior)
+def _draw_mdp(b: Belief, rng: Array, transitions: Array, rewards: Array) -> None:
+    h, hypothesis = b.rows.h, draw_hypothesis(b.rows, rng)
+    transitions[:], rewards[:] = 0, 0
+    for pair in range(len(h.variant)):
+        for i in outcomes(h, variant_of(h, pair, hypothesis)):
+            step, chance = (pair // h.actions, pair % h.actions, h.variants.successor[i]), h.variants.chance[i]
+            transitions[step] += chance
+            rewards[step] += (h.variants.reward[i] - rewards[step]) * (chance / transitions[step])  # a running mean

@@ -11,6 +11,7 @@ from brlbench.arrays import Array
 from brlbench.beliefs import belief
 from brlbench.beliefs.belief import COIN, LISTED, Belief, Undo, mean_reward, reward_share
 from brlbench.beliefs.listing import Listing, Table, stored
+from brlbench.kernels.loops import copy_into
 from brlbench.kernels.streams import uniform
 from brlbench.kernels.variates import beta, normal
 
@@ -46,12 +47,10 @@ class Known:
 
     @property
     def extent(self) -> Array:
-        means = self.means
-        return (
-            np.append(means.values[means.successors < len(means)], means.others)
-            if isinstance(means, Listing)
-            else means
-        )
+        table = self.means
+        if not isinstance(table, Listing):
+            return table
+        return np.append(table.values[table.successors < len(table)], table.others)
 
     def state(self) -> KnownPayoffs:
         return KnownPayoffs()
@@ -125,10 +124,7 @@ def _learnt(b: Belief) -> bool:
 @belief.forget_payoffs.register(NormalPayoffs)
 @belief.forget_payoffs.register(CoinPayoffs)
 def _forget(b: Belief) -> None:
-    prior, now = b.payoffs.prior, b.payoffs.now
-    for x in range(now.shape[0]):
-        for u in range(now.shape[1]):
-            now[x, u, 0], now[x, u, 1] = prior[x, u, 0], prior[x, u, 1]
+    copy_into(b.payoffs.now, b.payoffs.prior)
 
 
 @belief.untally_reward.register(NormalPayoffs)

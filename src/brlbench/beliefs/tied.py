@@ -10,6 +10,7 @@ from brlbench.arrays import Array
 from brlbench.beliefs import belief
 from brlbench.beliefs.belief import Belief, Undo, sum_row, tabulate
 from brlbench.beliefs.dirichlet import share_of_one_count
+from brlbench.kernels.loops import copy_into, sum_of
 from brlbench.kernels.streams import number, weighted
 from brlbench.kernels.variates import dirichlet
 
@@ -45,9 +46,7 @@ class Tied:
 
 @belief.forget_rows.register(TiedRows)
 def _forget(b: Belief) -> None:
-    for group in range(b.rows.counts.shape[0]):
-        for outcome in range(b.rows.counts.shape[1]):
-            b.rows.counts[group, outcome] = b.rows.prior[group, outcome]
+    copy_into(b.rows.counts, b.rows.prior)
 
 
 @belief.tally.register(TiedRows)
@@ -100,10 +99,8 @@ belief.row_share.register(TiedRows)(share_of_one_count)
 
 @belief.predict.register(TiedRows)
 def _predict(b: Belief, x: int, u: int, rng: Array) -> int:
-    counts, total = b.rows.counts[b.rows.groups[x, u]], 0.0
-    for outcome in range(len(counts)):
-        total += counts[outcome]
-    return b.rows.outcomes[x, u, weighted(rng, counts, total)]
+    counts = b.rows.counts[b.rows.groups[x, u]]
+    return b.rows.outcomes[x, u, weighted(rng, counts, sum_of(counts))]
 
 
 @belief.draw_row.register(TiedRows)
@@ -112,7 +109,6 @@ def _draw_row(b: Belief, x: int, u: int, model: np.uint64, rng: Array, out: Arra
     group = b.rows.groups[x, u]
     b.rows.rng[0] = number(model, group)
     dirichlet(b.rows.rng, b.rows.counts[group], b.rows.drawn)
-    for y in range(len(out)):
-        out[y] = 0
+    out[:] = 0
     for outcome in range(len(b.rows.drawn)):
         out[b.rows.outcomes[x, u, outcome]] = b.rows.drawn[outcome]

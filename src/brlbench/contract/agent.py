@@ -1,7 +1,7 @@
 """What every agent is: parameters, and a way to start a learner."""
 
 from math import prod
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from pydantic import ModelWrapValidatorHandler, PrivateAttr, model_validator
@@ -35,6 +35,7 @@ class Agent(Model):
     >>> score = brlbench.evaluate(Stubborn(action=1), test="GC", episodes=60)
     """
 
+    _why_not_tuned: ClassVar[str] = ""
     _tuned: dict[str, list[Any] | Range] = PrivateAttr(default_factory=dict)
 
     def start(self, prior: Distribution, discount: float, rng: np.random.Generator) -> Learner:
@@ -46,6 +47,8 @@ class Agent(Model):
     def _set_tuning_aside(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(data, dict) or not any(map(is_tuned, data.values())):
             return validate(data)
+        if cls._why_not_tuned:
+            raise ValueError(cls._why_not_tuned)
         data = by_field_name(data, cls)
         given = {name: next(iter(value.values())) for name, value in data.items() if is_tuned(value)}
         ranges = {name: Range.read(name, values) for name, values in given.items() if isinstance(values, dict)}

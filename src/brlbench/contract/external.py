@@ -1,10 +1,10 @@
 """Agents whose decisions are stored, since they cannot be made again for nothing."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from brlbench.contract.agent import Agent, is_tuned
+from brlbench.contract.agent import Agent
 from brlbench.contract.hooks import Demands
 from brlbench.fields import Whole
 from brlbench.problems.distribution import Distribution
@@ -29,6 +29,7 @@ class ExternalAgent(Agent):
     >>> score = brlbench.evaluate(Remote(concurrency=4), test="GC", episodes=8, horizon=5)
     """
 
+    _why_not_tuned: ClassVar = "`tune` would call an external agent thousands of times: give a list, and each is tested"
     incidental: ClassVar[tuple[str, ...]] = ("concurrency", "retries")  # parameters that change no decision
 
     concurrency: Annotated[int, Field(ge=1, le=256), Whole] = Field(1, description="episodes that are played at once")
@@ -36,14 +37,11 @@ class ExternalAgent(Agent):
         6, description="times that a failed call is made again, after ever longer pauses, before the run stops"
     )
 
-    @model_validator(mode="wrap")
-    @classmethod
-    def _refuse_offline_steps(cls, data: Any, validate: Any) -> Any:
-        if isinstance(data, dict) and any(map(is_tuned, data.values())):
-            raise ValueError("`tune` would call an external agent thousands of times: give a list, and each is tested")
-        if hasattr(cls, "trained"):
+    @model_validator(mode="after")
+    def _refuse_training(self) -> Self:
+        if hasattr(type(self), "trained"):
             raise ValueError("an external agent cannot be a TrainedAgent too")
-        return validate(data)
+        return self
 
     def demands(self, prior: Distribution, protocol: Protocol) -> Demands:
         return Demands(GUESSED_SECONDS / self.concurrency)

@@ -3,10 +3,10 @@
 from math import floor, log, log10
 from typing import Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from brlbench.errors import Error
-from brlbench.fields import Model, Number, explain
+from brlbench.fields import Model, Number, explained
 
 _RESOLUTION = 200  # values are rounded to this part of the range or finer, so that they read well
 
@@ -46,12 +46,10 @@ class Range(Model):
 
     @classmethod
     def read(cls, name: str, written: dict) -> Self:
-        try:
+        with explained(f"the range of {name}", cls.model_fields):
             found = cls.model_validate(written)
-        except ValidationError as error:
-            raise Error(f"the range of {name}: {explain(error, cls.model_fields)[1]}") from None
-        if found.low >= found.high:
-            raise Error(f"the range of {name}: `low` must be less than `high`")
-        if found.log and found.low <= 0:
-            raise Error(f"the range of {name}: with `log`, `low` must be more than 0")
+            if found.low >= found.high:
+                raise Error("`low` must be less than `high`")
+            if found.log and found.low <= 0:
+                raise Error("with `log`, `low` must be more than 0")
         return found

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import PrivateAttr, model_validator
+from pydantic import PrivateAttr
 
 from brlbench import global_streams
 from brlbench.arrays import Array
-from brlbench.contract.agent import Agent, is_tuned
+from brlbench.contract.agent import Agent
 from brlbench.contract.arguments import call
 from brlbench.errors import Error, describe_exception
 from brlbench.kernels import streams
@@ -47,18 +47,12 @@ class TrainedAgent(Agent):
     (5,)
     """
 
+    _why_not_tuned: ClassVar = "`tune` is not for trained agents: give a list, and each value is trained and tested"
     _training: Training | None = PrivateAttr(None)
 
     def train(self, prior: Distribution, discount: float, rng: np.random.Generator) -> Mapping[str, ArrayLike]:
         """All that it learns, as named arrays of numbers. It takes all its randomness from `rng`."""
         raise NotImplementedError(f"{type(self).__name__} has no method train(prior, discount, rng)")
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _refuse_tuning(cls, data: Any, validate: Any) -> Any:
-        if isinstance(data, dict) and any(map(is_tuned, data.values())):
-            raise ValueError("`tune` is not for trained agents: give a list, and each value is trained and tested")
-        return validate(data)
 
     @property
     def trained(self) -> dict[str, Array]:
@@ -89,10 +83,6 @@ def with_training(agent: Agent, training: Training | None) -> Any:
     copy = agent.model_copy()
     copy._training = training
     return copy
-
-
-def is_untrained(agent: Agent) -> bool:
-    return isinstance(agent, TrainedAgent) and not agent._training
 
 
 def _as_arrays(returned: Any) -> dict[str, Array]:

@@ -22,6 +22,7 @@ from brlbench.beliefs.rewards import Bernoulli
 from brlbench.beliefs.tied import Tied
 from brlbench.counted.search import Search
 from brlbench.kernels.jit import entry, inline, kernel
+from brlbench.kernels.loops import copy_into
 from brlbench.problems.distribution import Distribution
 from brlbench.protocol import Protocol
 
@@ -215,10 +216,8 @@ def _run_q(s: Lattice, pair: int, v: Values, place: int, is_last: bool, length: 
     for i in range(length):
         q[i] = 0.0 if first < end else -inf
     for step in s.urns.steps[first:end]:
-        later, discount = (
-            v.table[step.successor, 0 if is_last else place + s.ahead[step.kind] :],
-            s.discount * (not is_last),
-        )
+        later = v.table[step.successor, 0 if is_last else place + s.ahead[step.kind] :]
+        discount = s.discount * (not is_last)
         chance, slope, reward = s.chance[step.kind, 0], s.chance[step.kind, 1], step.reward
         for i in range(length):
             q[i] += (chance + slope * i) * (reward + discount * later[i])
@@ -242,9 +241,7 @@ def _back_up(s: Lattice, v: Values, depth: int) -> None:
         if t % s.round == 0:
             _reset(s, length)
         for x in range(states):
-            best, now = s.best[x], v.table[x, v.first[depth] + rank :]
-            for i in range(length):
-                now[i] = best[i]
+            copy_into(v.table[x, v.first[depth] + rank :][:length], s.best[x])
         rank += length
         if not _next_run(s.sums):
             return
@@ -272,8 +269,7 @@ def _open_window(c: Cursor) -> None:
     """Solve from the history's belief up to the next step that was kept."""
     s, t = c.lattice, c.sums[-1]
     depth = (s.horizon - t - 1) % c.gap + 1
-    for k in range(len(c.sums)):
-        s.base[k] = c.sums[k]
+    copy_into(s.base, c.sums)
     _first_run(s.sums, depth)
     there = c.window.first[depth]
     while t + depth < s.horizon:

@@ -25,6 +25,7 @@ from brlbench.beliefs.belief import (
 from brlbench.beliefs.masks import allows, if_allowed
 from brlbench.beliefs.tied import Tied
 from brlbench.kernels.jit import entry, inline, kernel
+from brlbench.kernels.loops import sum_of
 from brlbench.kernels.streams import number
 from brlbench.problems.distribution import Distribution
 from brlbench.protocol import Protocol
@@ -88,9 +89,7 @@ def _outcome(b: Belief, branch: int) -> tuple[int, int, float]:
 @inline
 def _chance(b: Belief, x: int, u: int, y: int, coin: float) -> float:
     tabulate(b, x, u)
-    total = 0.0
-    for successor in range(b.counts.shape[2]):
-        total += b.counts[x, u, successor]
+    total = sum_of(b.counts[x, u])
     if rewards_are_learnt(b):
         total /= mean_reward(b, x, u, y) if coin else 1 - mean_reward(b, x, u, y)
     return b.counts[x, u, y] / total

@@ -83,7 +83,7 @@ def new_environment(
         return streams.keys(streams.root(seed, purpose, *phase), episodes)
 
     states, actions, successors = np.zeros((3, len(episodes), protocol.horizon), np.uint16)
-    _draw_starts(mdps.start, keys("start"), protocol.round, states)
+    draw_starts(mdps.start, keys("start"), protocol.round, states)
     return Environment(
         dynamics=dynamics or dynamics_of(mdps),
         keys=keys("environment"),
@@ -101,7 +101,7 @@ def new_environment(
 
 
 @entry
-def _draw_starts(probabilities: Array, keys: Array, round: int, states: Array) -> None:
+def draw_starts(probabilities: Array, keys: Array, round: int, states: Array) -> None:
     for i in range(len(keys)):
         for t in range(0, states.shape[1], round):
             states[i, t] = weighted(keys[i : i + 1], of_mdp(probabilities, i), 1.0)

@@ -1,11 +1,9 @@
 """Check that a user's agent starts each episode afresh: it keeps nothing from other episodes, or from `train`."""
 
 import hashlib
-import sys
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -15,12 +13,12 @@ from brlbench.arrays import Array
 from brlbench.contract.agent import Agent
 from brlbench.contract.external import ExternalAgent
 from brlbench.contract.hooks import is_compiled
+from brlbench.contract.identity import Walk
 from brlbench.contract.trained import TrainedAgent, Training, train, with_training
 from brlbench.engine.afresh import Revival, call_afresh
 from brlbench.engine.loop import Play, played_with
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error
-from brlbench.installed import BRLBENCH, is_installed, location
 from brlbench.kernels import streams
 from brlbench.kernels.cache import is_ours
 from brlbench.problems.problem import MDPs
@@ -153,18 +151,10 @@ def _trial(build: Any, training: Training | None, episodes: _Episodes, plays: in
     return [episodes.actions_of(agent) for _ in range(plays)]
 
 
-def _state_of(agent: Agent) -> bytes | None:
-    """A hash of the agent and all that its code refers to in users' modules. While that holds, no trial is needed."""
-    with ExitStack() as stack, suppress(Exception):
-        for name, module in list(sys.modules.items()):
-            place = Path(location(module) or BRLBENCH)
-            is_users = not place.is_relative_to(BRLBENCH) and "site-packages" not in place.parts
-            is_users = name == type(agent).__module__ or (is_users and not is_installed(place))
-            if is_users and name == module.__name__ and name not in cloudpickle.list_registry_pickle_by_value():
-                cloudpickle.register_pickle_by_value(module)
-                stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        return hashlib.sha256(cloudpickle.dumps(agent)).digest()
-    return None
+def _state_of(agent: Agent) -> Any:
+    """Of the agent and all that its code refers to in users' modules. While that holds, no trial is needed."""
+    state = (walk := Walk(agent)).whole(agent)
+    return None if walk.unseen else state
 
 
 def _training(agent: Agent) -> Training | None:

@@ -6,25 +6,19 @@ With the exact values of a mixture there are no errors, and the optimum less the
 """
 
 from math import ceil, log
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from brlbench.arrays import Array
+from brlbench.beliefs.cursor import q_along
 from brlbench.beliefs.mean_model import learn, restart
 from brlbench.engine.environment import Environment, discounted_sums, discounted_total
 from brlbench.engine.setting import Setting
-from brlbench.hidden.exact import bayes_q, solved
+from brlbench.hidden.exact import cursor_for, solved
 from brlbench.kernels.jit import entry
-from brlbench.learned.lookahead import (
-    Lookahead,
-    best_value,
-    learned_lookahead,
-    look_ahead,
-    lookahead_seconds,
-    sequel,
-    start_luck,
-)
+from brlbench.kernels.loops import max_of
+from brlbench.learned.lookahead import Lookahead, learned_lookahead, look_ahead, lookahead_seconds, sequel, start_luck
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.mixture import Mixture
 
@@ -41,16 +35,16 @@ class Verdicts(NamedTuple):
     best_action: Array  # the one taken, if none is better
 
 
-def exact_q(setting: Setting, env: Environment) -> Array:
-    assert isinstance(setting.test, Mixture)
-    return bayes_q(setting.test, setting.protocol, env.states, env.actions, env.successors, env.rewards)
+def exact_verdicts(q: Array, env: Environment) -> Verdicts:
+    """From Q*[episode, step, action]."""
+    loss = q.max(axis=2) - np.take_along_axis(q, env.actions[..., None], axis=2)[..., 0]
+    return Verdicts(0 * loss, loss, np.where(loss > 0, q.argmax(axis=2), env.actions))
 
 
 def verdicts(setting: Setting, env: Environment, steps: int) -> Verdicts:
     if setting.exact:
-        q = exact_q(setting, env)
-        loss = q.max(axis=2) - np.take_along_axis(q, env.actions[..., None], axis=2)[..., 0]
-        return Verdicts(0 * loss, loss, np.where(loss > 0, q.argmax(axis=2), env.actions))
+        cursor = cursor_for(cast(Mixture, setting.test), setting.protocol)
+        return exact_verdicts(q_along(cursor, env.states, env.actions, env.successors, env.rewards), env)
     luck, loss = np.zeros((2, len(env.states), steps))
     found = Verdicts(luck, loss, np.array(env.actions[:, :steps]))
     _follow(lookahead_of_test(setting), env.states, env.actions, env.successors, env.rewards, found)
@@ -70,11 +64,8 @@ def judge(setting: Setting, env: Environment) -> dict[str, Array]:
 def summed_losses(setting: Setting, env: Environment, loss: Array) -> dict[str, Array]:
     steps, points = loss.shape[1], loss_points(setting)
     by_state = np.zeros((len(loss), setting.test.states))
-    np.add.at(
-        by_state,
-        (np.arange(len(loss))[:, None], env.states[:, :steps]),
-        loss * setting.protocol.discount ** np.arange(steps),
-    )
+    weighted = loss * setting.protocol.discount ** np.arange(steps)
+    np.add.at(by_state, (np.arange(len(loss))[:, None], env.states[:, :steps]), weighted)
     losses = {"loss_by_step": discounted_sums(loss, setting.protocol.discount, points), "loss_by_state": by_state}
     return {name: values.astype(np.float32) for name, values in losses.items()}
 
@@ -108,9 +99,7 @@ def steps_weighing(least: float, setting: Setting) -> int:
 
 
 def _steps_judged(setting: Setting) -> int:
-    return (
-        setting.protocol.horizon if isinstance(setting.test, Mixture) else steps_weighing(_NEGLIGIBLE_WEIGHT, setting)
-    )
+    return setting.protocol.horizon if setting.test.is_mixture else steps_weighing(_NEGLIGIBLE_WEIGHT, setting)
 
 
 @entry
@@ -121,7 +110,7 @@ def _follow(look: Lookahead, states: Array, actions: Array, successors: Array, r
             x, u, y, reward = np.int64(states[i, t]), np.int64(actions[i, t]), np.int64(successors[i, t]), rewards[i, t]
             look_ahead(look, x, t)
             surprise = reward + look.protocol.discount * sequel(look, u, y, reward) - look.q[u]
-            out.luck[i, t], best = start_luck(look, x, t) + surprise, best_value(look)
+            out.luck[i, t], best = start_luck(look, x, t) + surprise, max_of(look.q)
             for other in range(len(look.q)):
                 if look.q[other] == best > look.q[u] + _ROUNDING * look.judge.unit:
                     out.loss[i, t], out.best_action[i, t] = best - look.q[u], other

@@ -135,10 +135,7 @@ def _play_first_alone(run: Play) -> Outcomes:
 
 def _trace_curves(run: Play, curves: Curves) -> Outcomes:
     setting, count = run.setting, len(run.episodes)
-    points, tests = (
-        evenly_spaced(curves.points, setting.protocol.horizon),
-        evenly_spaced(curves.tests, setting.protocol.horizon),
-    )
+    points, tests = (evenly_spaced(number, setting.protocol.horizon) for number in (curves.points, curves.tests))
     seconds, models, frozen = [], [], np.empty((count, len(tests)))
     is_point, test_number = set(points.tolist()), {step: i for i, step in enumerate(tests.tolist())}
     for step in sorted({*is_point, *test_number}):

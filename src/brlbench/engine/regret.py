@@ -13,6 +13,7 @@ from brlbench.arrays import Array
 from brlbench.engine.environment import Environment
 from brlbench.engine.setting import Setting
 from brlbench.kernels.jit import entry, inline
+from brlbench.kernels.loops import max_of
 from brlbench.problems.problem import MDPs, load_mdp
 from brlbench.solvers.induction import Induction, back_up, take_best
 
@@ -22,10 +23,7 @@ _SETTLED = 1e-13  # of the rewards
 def gaps(setting: Setting, mdps: MDPs, env: Environment) -> Array:
     """[episode, step]"""
     test, out = setting.test, np.empty(env.states.shape)
-    solver, tolerance = (
-        mdps.induction(setting.protocol.discount, 1),
-        _SETTLED * test.reward_scale.telling,
-    )
+    solver, tolerance = mdps.induction(setting.protocol.discount, 1), _SETTLED * test.reward_scale.telling
     _write_gaps(solver, mdps, len(out) if mdps.is_shared else 1, env.states, env.actions, env.round, tolerance, out)
     return out
 
@@ -33,11 +31,10 @@ def gaps(setting: Setting, mdps: MDPs, env: Environment) -> Array:
 @inline
 def step_back(solver: Induction) -> float:
     """Values are kept relative to the highest, which changes no gap. Gives how far they moved."""
-    relative, values, highest, moved = solver.values[0], solver.values[1], -inf, 0.0
+    relative, values = solver.values[0], solver.values[1]
     back_up(solver, relative)
     take_best(solver, values)
-    for x in range(len(values)):
-        highest = max(highest, values[x])
+    highest, moved = max_of(values), 0.0
     for x in range(len(values)):
         moved, relative[x] = max(moved, abs(values[x] - highest - relative[x])), values[x] - highest
     return moved

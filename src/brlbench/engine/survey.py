@@ -119,8 +119,6 @@ def _payable(mdps: MDPs, steps: tuple[Array, ...], mean: Array) -> tuple[Array, 
     mdp, x, u, y = steps
     noise, listed = (table[mdp % len(table), x, u] for table in (mdps.noise, mdps.listed))
     drawn, spread = np.where(listed[..., 0] == y[:, None], listed[..., 1], mean[:, None]), np.maximum(noise, 0)
-    lowest, highest = (
-        np.column_stack([drawn, mean - spread]).min(axis=1),
-        np.column_stack([drawn, mean + spread]).max(axis=1),
-    )
+    lowest = np.column_stack([drawn, mean - spread]).min(axis=1)
+    highest = np.column_stack([drawn, mean + spread]).max(axis=1)
     return np.where(noise == COIN, 0, lowest), np.where(noise == COIN, 1, highest)

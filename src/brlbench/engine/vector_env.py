@@ -8,15 +8,13 @@ from numpy.typing import ArrayLike
 
 from brlbench import limits
 from brlbench.arrays import Array
-from brlbench.engine.environment import Dynamics, as_actions, dynamics_of, is_legal, outcome
+from brlbench.engine.environment import Dynamics, as_actions, draw_starts, dynamics_of, is_legal, outcome
 from brlbench.errors import Error
 from brlbench.kernels import streams
 from brlbench.kernels.jit import entry
-from brlbench.kernels.streams import weighted
 from brlbench.problems.mixture import Drawn, Mixture
 from brlbench.problems.problem import Problem
 from brlbench.protocol import Protocol
-from brlbench.solvers.known import of_mdp
 
 try:
     from gymnasium.spaces import Discrete
@@ -65,9 +63,8 @@ class Environments(VectorEnv[Any, Any, Any]):
         if self._walks and isinstance(mdps, Drawn):
             kernel, given = _walk_all, (*self._walks, mdps.numbers.astype(np.uint16), np.uint64(self._problem.actions))
         else:
-            self._dynamics = dynamics_of(mdps)
             visits = np.zeros((self.num_envs, *self._problem.allowed.shape), np.int64)
-            kernel, given = _step_all, (self._dynamics, chance_keys, visits)
+            kernel, given = _step_all, (dynamics_of(mdps), chance_keys, visits)
         self._kernel = partial(kernel.compiled_for(*given, *[self._states] * 2, np.zeros(1)), *given)
         return self._states.copy(), self._masks()
 
@@ -113,7 +110,7 @@ class Environments(VectorEnv[Any, Any, Any]):
     def _restart(self) -> None:
         self._states = np.full(self.num_envs, self._start[0].argmax())
         if np.count_nonzero(self._start) > 1:
-            _draw_states(self._start, self._start_rngs, self._states)
+            draw_starts(self._start, self._start_rngs, 1, self._states[:, None])
 
     def _for_all(self, key: str, value: Any) -> dict[str, Any]:
         """Gymnasium gives each entry of an `info` a mask of the lanes that have it."""
@@ -122,11 +119,9 @@ class Environments(VectorEnv[Any, Any, Any]):
 
 def _walks_of(problem: Problem) -> tuple[Array, ...]:
     """For a mixture with no chance in it and no forbidden action: the first arguments of `_walk_all`."""
-    if not isinstance(problem, Mixture) or not problem.allowed.all():
+    if not (isinstance(problem, Mixture) and problem.allowed.all() and problem.weighted.table.variants.have_no_chance):
         return ()
     h, rows = problem.weighted.table, problem.weighted.table.variants
-    if rows.noise.any() or len(rows.chance) > len(rows.noise):
-        return ()
     variants = np.array(h.variant.T, np.min_scalar_type(h.variant.max()), order="C")  # a lane's lie close together
     return variants, h.first_variant.astype(np.uint32), rows.successor.astype(np.uint16), rows.reward
 
@@ -155,12 +150,6 @@ def _walk_all(
         variant = first[pair] + variants[hypotheses[lane], pair]
         states[lane], rewards[lane] = successors[variant], paid[variant]
     return -1
-
-
-@entry
-def _draw_states(probabilities: Array, rngs: Array, states: Array) -> None:
-    for lane in range(len(states)):
-        states[lane] = weighted(rngs[lane : lane + 1], of_mdp(probabilities, lane), 1.0)
 
 
 @entry

@@ -14,6 +14,7 @@ from brlbench.hidden.graph import Graph, Scratch, graph_of, learn, scratch_for, 
 from brlbench.hidden.symmetry import standardise
 from brlbench.kernels.clock import charged_table
 from brlbench.kernels.jit import entry, inline
+from brlbench.kernels.loops import copy_into
 from brlbench.problems.mixture import Mixture
 from brlbench.protocol import Protocol
 
@@ -63,16 +64,6 @@ def cursor_for(mixture: Mixture, protocol: Protocol) -> Cursor:
     return Cursor(solution, scratch_for(solution.graph.h), *whole, np.zeros(actions))  # type: ignore[call-arg]
 
 
-def bayes_q(
-    mixture: Mixture, protocol: Protocol, states: Array, actions: Array, successors: Array, rewards: Array
-) -> Array:
-    """Q*[episode, step, action] of the belief before each step of some histories, each of them [episode, step].
-
-    Actions that tie with the best have its value. After a step that no hypothesis left can explain, all are NaN.
-    """
-    return cursor.q_along(cursor_for(mixture, protocol), states, actions, successors, rewards)
-
-
 @inline
 def _q(g: Graph, node: int, u: int, discount: float, later: Array) -> float:
     pair = np.uint64(node * g.h.actions + u)
@@ -114,8 +105,7 @@ def _sweep(g: Graph, discount: float, later: Array, first: Array, now: Array, af
 
 @cursor.restart.register(Cursor)
 def _restart(c: Cursor) -> None:
-    for k in range(len(c.logs)):
-        c.logs[k] = c.solution.graph.prior[k]
+    copy_into(c.logs, c.solution.graph.prior)
     for x in range(len(c.states)):
         c.states[x] = x
     for u in range(len(c.actions)):
@@ -130,8 +120,7 @@ def _advance(c: Cursor, x: int, u: int, y: int, reward: float) -> bool:
     g, c.steps[0] = c.solution.graph, c.steps[0] + 1
     if not learn(g, c.scratch, c.logs, c.states[x] * len(c.actions) + c.actions[u], c.states[y], reward):
         return False
-    for k in range(len(c.logs)):
-        c.logs[k] = c.scratch.logs[k]
+    copy_into(c.logs, c.scratch.logs)
     standardise(g.symmetries, c.logs, c.scratch.spare, c.states, c.actions)
     return True
 

@@ -17,6 +17,7 @@ from brlbench.beliefs.hypotheses import NAT, RULED_OUT, Hypotheses, chance_of, e
 from brlbench.errors import Error
 from brlbench.hidden.symmetry import Symmetries, standardise, symmetries_of
 from brlbench.kernels.jit import entry, inline
+from brlbench.kernels.loops import copy_into
 from brlbench.kernels.streams import mix
 from brlbench.problems.mixture import Mixture
 from brlbench.protocol import Protocol
@@ -146,8 +147,7 @@ def _add_belief(g: Graph, logs: Array) -> int:
     slot = slot_of(g, logs)
     if not g.slots[slot]:
         g.slots[slot] = _take_room(g, _BELIEFS, len(g.beliefs))
-        for k in range(len(logs)):
-            g.beliefs[g.slots[slot], k] = logs[k]
+        copy_into(g.beliefs[g.slots[slot]], logs)
     return int(np.int64(g.slots[slot]))
 
 
@@ -212,8 +212,7 @@ def _expand(g: Graph, s: Scratch, node: int, is_last: bool) -> None:
 
 @entry
 def _grow(g: Graph, s: Scratch) -> None:
-    for k in range(len(s.logs)):
-        s.logs[k] = g.prior[k]
+    copy_into(s.logs, g.prior)
     standardise(g.symmetries, s.logs, s.spare, s.state[:0], s.state[:0])
     _add_belief(g, s.logs)
     restarted, expanded = 1, 1

@@ -6,6 +6,7 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.kernels.jit import kernel
+from brlbench.kernels.loops import copy_into
 from brlbench.problems.mixture import Mixture
 
 _MOST_SWAPS = 64
@@ -38,10 +39,9 @@ def symmetries_of(mixture: Mixture) -> Symmetries:
 def _signatures(mixture: Mixture, to_state: Array, to_action: Array) -> Array:
     """[hypothesis]: a 64-bit hash of the MDP with its states and actions renamed."""
     h, rows = mixture.weighted.table, mixture.weighted.table.variants
-    variant = np.repeat(np.arange(len(rows.noise)), np.diff(rows.first_outcome))
     pair = (to_state[:, None] * len(to_action) + to_action).ravel()[mixture.weighted.moves[0]]
     words = np.zeros(len(pair), np.uint64)
-    for values in (pair, to_state[rows.successor], rows.reward + 0.0, rows.chance, rows.noise[variant]):
+    for values in (pair, to_state[rows.successor], rows.reward + 0.0, rows.chance, rows.noise[rows.owners]):
         for shift in (32, 29, 32):
             words = (words ^ (words >> shift) ^ values.view(np.uint64) * (shift == 29)) * 0xBF58476D1CE4E5B9
     of_variant = np.add.reduceat(words ^ (words >> 31), rows.first_outcome[:-1])
@@ -64,8 +64,7 @@ def standardise(s: Symmetries, logs: Array, scratch: Array, states: Array, actio
         if k < len(logs) and logs[source[k]] > logs[k]:
             for k in range(len(logs)):
                 scratch[k] = logs[source[k]]
-            for k in range(len(logs)):
-                logs[k] = scratch[k]
+            copy_into(logs, scratch)
             for i in range(len(states)):
                 states[i] = s.states[number, states[i]]
             for i in range(len(actions)):

@@ -30,8 +30,7 @@ _AT_ONCE = 16  # hypotheses
 def objection_to_walks(mixture: Problem, protocol: Protocol) -> str | None:
     if not isinstance(mixture, Mixture):
         return "it needs a mixture as its prior"
-    rows = mixture.weighted.table.variants
-    if rows.noise.any() or len(rows.chance) > len(rows.noise) or not isinstance(mixture.start, int):
+    if not mixture.weighted.table.variants.have_no_chance or not isinstance(mixture.start, int):
         return "it is for mixtures with one start state, whose MDPs have no chance in them"
     if len(mixture.weights) * max(protocol.round * mixture.states, protocol.horizon) > limits.MIXTURE_VALUES:
         return f"hypotheses × states × steps of a round are past the limit of {limits.MIXTURE_VALUES:,}"
@@ -122,9 +121,8 @@ def _classes_of(known: _Known, members: Array, x: int) -> _Classes:
     h, weights = known.table, known.mixture.weights[members]
     variant = h.variant[:, members].reshape(*known.barred.shape, -1)
     leads, states = np.zeros((len(variant),) * 2, bool), np.arange(len(variant))
-    leads[
-        states[:, None], h.variants.successor[h.first_variant[:-1].reshape(known.barred.shape) + variant.min(axis=2)]
-    ] = True
+    usual = h.first_variant[:-1].reshape(known.barred.shape) + variant.min(axis=2)
+    leads[states[:, None], h.variants.successor[usual]] = True
     unsurprised = reachable(leads, np.isin(states, (x, known.start)))
     seen = np.ascontiguousarray(variant[unsurprised].reshape(-1, len(members)).T)
     _, first, which = np.unique(seen.view(f"V{seen[0].nbytes}").ravel(), return_index=True, return_inverse=True)
@@ -226,6 +224,7 @@ def _best_walk(known: _Known, hypotheses: Array, x: int, t: int, beam: int) -> l
 class Policy(NamedTuple):
     actions: Array  # [hypothesis, step]: what it does if that is the truth
     score: float
+    variants: Array  # the same as `actions`: what it meets
 
 
 @charged_table(kept=1)
@@ -233,6 +232,7 @@ def best_walks(mixture: Mixture, protocol: Protocol, beam: int) -> Policy:
     known, rows, count = _Known(mixture, protocol), mixture.weighted.table.variants, len(mixture.weights)
     everyone, actions = np.arange(count), np.zeros((count, protocol.horizon), np.uint16)
     states, returns, planned = np.full(count, known.start), np.zeros(count), np.zeros(count, int)
+    met = np.zeros(actions.shape, np.int32)
     groups = np.zeros(count, int)  # hypotheses that have seen the same, and so must do the same
     for t in range(protocol.horizon):
         states = states if t % protocol.round else np.full(count, known.start)
@@ -242,16 +242,14 @@ def best_walks(mixture: Mixture, protocol: Protocol, beam: int) -> Policy:
             path = _best_walk(known, members, states[members[0]], t, beam)
             actions[members, t : t + len(path)], planned[members] = path, t + len(path)
         actions[is_alone, t] = known.tables[1][everyone, protocol.steps_left(t), states][is_alone]
-        variants = known.variants(states, actions[:, t].astype(int), everyone)
+        variants = met[:, t] = known.variants(states, actions[:, t].astype(int), everyone)
         returns += protocol.discount**t * rows.reward[variants]
         usual = np.full(groups.max() + 1, len(rows.noise))
         np.minimum.at(usual, groups, variants)
         planned[variants != usual[groups]] = 0
-        states, groups = (
-            rows.successor[variants],
-            np.unique(groups * len(rows.noise) + variants, return_inverse=True)[1],
-        )
-    return Policy(actions, float((returns * mixture.weights).sum()))
+        states = rows.successor[variants]
+        groups = np.unique(groups * len(rows.noise) + variants, return_inverse=True)[1]
+    return Policy(actions, float((returns * mixture.weights).sum()), met)
 
 
 def ceiling_of(mixture: Mixture, protocol: Protocol) -> float:
@@ -266,6 +264,7 @@ def ceiling_of(mixture: Mixture, protocol: Protocol) -> float:
     known, h, rows = _Known(mixture, protocol), mixture.weighted.table, mixture.weighted.table.variants
     usual = h.first_variant[:-1].reshape(known.barred.shape)
     told, discount = known_values(mixture, protocol), protocol.discount
+    if_told = float((told * mixture.weights).sum())
     # The most that can be earned in that MDP before each step of a round, by the state reached.
     earned = np.full((protocol.round + 1, mixture.states), -np.inf)
     earned[0, known.start] = 0
@@ -276,7 +275,7 @@ def ceiling_of(mixture: Mixture, protocol: Protocol) -> float:
     sets = np.unique(np.packbits(shows[shows.any(axis=1)], axis=1), axis=0)
     sets = np.unpackbits(sets, axis=1, count=len(told)).astype(bool)
     if (sets.sum(axis=0) > 1).any():
-        return float((told * mixture.weights).sum())
+        return if_told
     starts = range(0, protocol.horizon, protocol.round)
     before = np.cumsum([0, *(discount**s * earned[protocol.steps_left(s)].max() for s in starts)])
     shown = np.full((len(told), protocol.horizon), -np.inf)  # the most that each can earn, by when it shows
@@ -290,9 +289,4 @@ def ceiling_of(mixture: Mixture, protocol: Protocol) -> float:
             shown[chunk, start : start + steps] = before[number] + discount**start * in_round[steps]
     shown += _later_rounds(at_start, protocol)[np.arange(protocol.horizon) // protocol.round].T
     advantage = (sets * mixture.weights) @ (shown - before[-1]).clip(0)  # over never showing
-    return float(
-        min(
-            before[-1] + advantage[linear_sum_assignment(advantage, maximize=True)].sum(),
-            (told * mixture.weights).sum(),
-        )
-    )
+    return min(float(before[-1] + advantage[linear_sum_assignment(advantage, maximize=True)].sum()), if_told)

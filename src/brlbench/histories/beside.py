@@ -1,35 +1,32 @@
 """A copy of an archive in which a graded log is one more cell."""
 
-import json
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+import h5py
+from pydantic import TypeAdapter
 
 from brlbench.engine.measures import MEASURES, SCORE
 from brlbench.engine.outcomes import Outcomes
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error
-from brlbench.fields import Name, explain
+from brlbench.fields import Name, explained
 from brlbench.protocol import Protocol
 from brlbench.report.data.frames import Frames
 from brlbench.report.data.groups import Group, groups_of, main_groups
 from brlbench.report.loading import temporary_results
 from brlbench.report.results import Results
 from brlbench.storage import hdf5
-from brlbench.storage.archive import Archive
-from brlbench.storage.flat import flattened
+from brlbench.storage.archive import Archive, put_episodes, write_plan
 from brlbench.storage.records import Episodes
 from brlbench.study.cells import EXACT_JUDGE, LOG, AgentSpec, Cell, OfflineStep, digest, slug
 
 
 def with_log(archive: Archive, name: str, setting: Setting, outcomes: Outcomes) -> Results:
     """The copy lasts as long as the results are held."""
-    try:
+    with explained("name"):
         name = TypeAdapter(Name).validate_python(name)
-    except ValidationError as error:
-        raise Error(f"name: {explain(error, ())[1]}") from None
     if problems := archive.damage():  # a copy gets a new seal
         raise Error(problems[0])
     cells, added = list(archive.plan.cells), []
@@ -37,19 +34,16 @@ def with_log(archive: Archive, name: str, setting: Setting, outcomes: Outcomes) 
         last = max(place for place, cell in enumerate(cells) if (cell.experiment, cell.test, cell.prior) == group.key)
         added.append(_cell(group, name, outcomes))
         cells.insert(last + 1, added[-1])
-    return temporary_results(partial(_write, archive, cells, added, outcomes))
+    plan, results = replace(archive.plan, cells=cells), partial(_copied, archive, added, outcomes)
+    return temporary_results(lambda path: write_plan(path, plan, results, archive.inputs))
 
 
-def _write(archive: Archive, cells: list[Cell], added: list[Cell], outcomes: Outcomes, path: Path) -> None:
-    with hdf5.writing(path) as file, archive.opened() as old:
-        file.attrs.update(old.attrs)
-        for part in set(old) - {"study"}:
+def _copied(archive: Archive, added: list[Cell], outcomes: Outcomes, file: h5py.File) -> Iterator[str]:
+    with archive.opened() as old:
+        for part in {name.partition("/")[0] for name in archive.results}:
             old.copy(part, file)
-        stored = [hdf5.put(file, f"cells/{cell.id}", Episodes(outcomes, []).to_arrays()) for cell in added]
-        for name, cell in zip(stored, added, strict=True):
-            file[name].attrs.update({key: getattr(cell, key) for key in ("experiment", "test", "prior", "agent")})
-        study = {"cells": list(map(flattened, cells)), "results": [*sorted(archive.results), *stored]}
-        hdf5.put(file, "study", hdf5.get(old, "study") | {key: json.dumps(value) for key, value in study.items()})
+    yield from sorted(archive.results)
+    yield from (put_episodes(file, cell, Episodes(outcomes, [])) for cell in added)
 
 
 def _groups_on(archive: Archive, setting: Setting) -> list[Group]:

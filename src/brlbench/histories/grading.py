@@ -12,13 +12,12 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 
 from brlbench.agents.optimal import optimal_q, optimal_score
 from brlbench.arrays import Array
 from brlbench.engine.controls import controls
 from brlbench.engine.environment import Environment, discounted_sums, discounted_total
-from brlbench.engine.judged import summed_losses
+from brlbench.engine.judged import exact_verdicts, summed_losses
 from brlbench.engine.outcomes import Outcomes, join
 from brlbench.engine.pool import split
 from brlbench.engine.procedure import Procedure
@@ -26,7 +25,7 @@ from brlbench.engine.samples import by_column, samples_of
 from brlbench.engine.setting import Setting
 from brlbench.engine.stakes import stakes_of
 from brlbench.errors import Error
-from brlbench.fields import explain
+from brlbench.fields import explained
 from brlbench.histories.beside import with_log
 from brlbench.histories.bounds import ends_of_share, exact_belief
 from brlbench.histories.file import attributes_of
@@ -157,12 +156,10 @@ def grade(
     given = {"discount": discount, "horizon": horizon, "reset_every": reset_every}
     protocol = _protocol(source, problem, {key: value for key, value in given.items() if value is not None})
     setting = Setting(problem, cast(Distribution, problem), 1, protocol)
-    try:
-        with opened(source, protocol.horizon, problem.states) as steps:
-            parts = split(range(len(steps.columns["action"])), _STEPS_AT_ONCE // protocol.horizon + 1)
-            outcomes = join(_measured(setting, checked(steps, part, problem, protocol)) for part in parts)
-    except Error as error:
-        raise Error(f"{source.name if isinstance(source, Path) else 'the log'}: {error}") from None
+    about = source.name if isinstance(source, Path) else "the log"
+    with explained(about), opened(source, protocol.horizon, problem.states) as steps:
+        parts = split(range(len(steps.columns["action"])), _STEPS_AT_ONCE // protocol.horizon + 1)
+        outcomes = join(_measured(setting, checked(steps, part, problem, protocol)) for part in parts)
     return _summarised(source.stem if isinstance(source, Path) else "log", setting, outcomes)
 
 
@@ -171,10 +168,8 @@ def _protocol(source: Path | pd.DataFrame, test: Problem, given: dict[str, Any])
         if recorded["test_digest"] != test.digest and not isinstance(test, Family):  # a sampler is known by its place
             raise Error(f"{source} was recorded on another test ('{recorded['test']}'), so its score would be wrong")
         given = {key: recorded[key] for key in Protocol._fields if recorded[key] or key == "discount"} | given
-    try:
+    with explained():
         return Procedure.model_validate(given).protocol_for(test)
-    except ValidationError as error:
-        raise Error(explain(error, ())[1]) from None
 
 
 def _measured(setting: Setting, env: Environment) -> Outcomes:
@@ -188,7 +183,7 @@ def _measured(setting: Setting, env: Environment) -> Outcomes:
     }
     if belief := exact_belief(test, protocol):
         q = optimal_q(belief, protocol, env.states, env.actions, env.successors, env.rewards)
-        loss = q.max(axis=2) - np.take_along_axis(q, env.actions[..., None], axis=2)[..., 0]
+        loss = exact_verdicts(q, env).loss
         so_far = discounted_sums(loss, protocol.discount, _stretches(protocol)[1:])
         outcomes["sharpened_return"] = optimal_score(belief, protocol) - so_far[:, -1]
         outcomes["loss_by_stretch"] = np.diff(so_far, prepend=0)

@@ -98,7 +98,7 @@ def _outcomes_of(test: Problem) -> _Outcomes | None:
     if isinstance(test, Mixture):
         rows = test.weighted.table.variants
         moves, pays = test.weighted.moves[0] * test.states + rows.successor, rows.reward
-        is_noisy = np.repeat(rows.noise, np.diff(rows.first_outcome)) > 0
+        is_noisy = rows.noise[rows.owners] > 0
     elif isinstance(test, DeepSea):
         moves = np.flatnonzero(any_mdp(test).transitions[0].any(axis=1, keepdims=True).repeat(test.actions, axis=1))
         pays, is_noisy = test.rewards.ravel()[moves], np.zeros(len(moves), bool)

@@ -1,10 +1,9 @@
 """`brlbench.record`: a study of one cell, whose episodes are kept step by step."""
 
 import shutil
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import chain
@@ -33,8 +32,7 @@ from brlbench.kernels import streams
 from brlbench.pipeline import stages
 from brlbench.pipeline.context import Context
 from brlbench.pipeline.driver.run import Run
-from brlbench.pipeline.from_python import can_be_pickled
-from brlbench.pipeline.processes import Processes
+from brlbench.pipeline.from_python import workers_for
 from brlbench.pipeline.stages.episodes import Splitter, watch_of
 from brlbench.pipeline.stages.train import training_of
 from brlbench.pipeline.workers import Workers
@@ -97,8 +95,6 @@ def record(
     >>> h5py.File(path)["expert_actions"].shape
     (100, 50)
     """
-    if cores is not None and (not isinstance(cores, int) or cores < 1):
-        raise Error(f"cores: expected a whole number of 1 or more, not {cores!r}")
     keys = {"priors": prior, "discount": discount, "horizon": horizon, "reset_every": reset_every, "tuning": tuning}
     study = {"name": "histories", "agents": [agent], "tests": test, "episodes": episodes, "seed": seed}
     study |= {key: value for key, value in keys.items() if value is not None}
@@ -115,12 +111,7 @@ def record(
         raise Error(f"`record` would not store each decision of {cell.agent} as it is made; run it in a study")
     key = digest(cell.key, bool(bayes_q), _REVISION)
     if _episodes_kept(path, cell, key) < cell.episodes:
-        with ExitStack() as stack:
-            stack.callback(run.end)
-            run.begin(say=lambda text: print(text, file=sys.stderr) if progress else None)
-            workers = Workers(context := run.context())
-            if (cores := cores or _cores_for(run, cell)) > 1 and can_be_pickled(context):
-                workers = stack.enter_context(closing(Processes(context, cores)))
+        with workers_for(run, _cores_for(run, cell) if cores is None else cores, progress) as workers:
             _write(workers, cell, key, bayes_q, path, progress)
             shutil.rmtree(run.out, ignore_errors=True)  # a network file system keeps the open lock
     return path
@@ -228,7 +219,8 @@ def _batch(agent: Agent, setting: Setting) -> int:
 def _labelled(run: Play, bayes_q: bool) -> Histories:
     setting, env = run.setting, run.env
     moves = {"states": env.states, "actions": env.actions, "next_states": env.successors}
-    histories = {name: values.view(np.int16) for name, values in moves.items()}  # few libraries take unsigned ones
+    fits = setting.test.states <= 2**15  # few libraries take unsigned numbers
+    histories: Histories = {key: v.view(np.int16) if fits else v.astype(np.int32) for key, v in moves.items()}
     dones = np.zeros(env.states.shape, bool)
     dones[:, env.round - 1 :: env.round] = dones[:, -1] = True
     histories |= {"rewards": env.rewards, "dones": dones, "expert_actions": expert_actions(setting, run.mdps, env)}

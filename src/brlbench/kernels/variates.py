@@ -4,6 +4,7 @@ from math import exp, inf, log, sqrt
 
 from brlbench.arrays import Array
 from brlbench.kernels.jit import inline, kernel
+from brlbench.kernels.loops import max_of, sum_of
 from brlbench.kernels.streams import uniform
 
 _TRIES = 100  # of a rejection method; each succeeds more than three times in four
@@ -46,25 +47,19 @@ def _log_gamma(rng: Array, shape: float) -> float:
 @kernel
 def dirichlet(rng: Array, counts: Array, out: Array) -> None:
     """Draw a probability vector into `out`, which may be `counts` itself. A count of 0 gives 0."""
-    largest = 0.0
-    for i in range(len(counts)):
-        largest = max(largest, counts[i])
-    if largest >= 1:
+    if max_of(counts) >= 1:
         for i in range(len(counts)):
             if counts[i] >= 1:
                 out[i] = _gamma_from_one(rng, counts[i])
             else:
                 out[i] = exp(_log_gamma(rng, counts[i])) if counts[i] > 0 else 0.0
     else:  # every Gamma could underflow, so compare their logarithms first
-        top = -inf
         for i in range(len(counts)):
             out[i] = _log_gamma(rng, counts[i]) if counts[i] > 0 else -inf
-            top = max(top, out[i])
+        top = max_of(out)
         for i in range(len(counts)):
             out[i] = exp(out[i] - top)
-    total = 0.0
-    for i in range(len(counts)):
-        total += out[i]
+    total = sum_of(out)
     for i in range(len(counts)):
         out[i] /= total
 

@@ -126,11 +126,3 @@ def look_ahead(look: Lookahead, x: int, t: int) -> None:
 def sequel(look: Lookahead, u: int, y: int, reward: float) -> float:
     """V̂(b′), as the last `look_ahead` counted it."""
     return look.later[u, y] + look.slope[u, y] * (reward - look.reward[u])
-
-
-@inline
-def best_value(look: Lookahead) -> float:
-    best = look.q[0]
-    for u in range(1, len(look.q)):
-        best = max(best, look.q[u])
-    return best

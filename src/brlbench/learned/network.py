@@ -11,6 +11,7 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.kernels.jit import entry, inline, kernel
+from brlbench.kernels.loops import copy_into
 from brlbench.kernels.simd import blocks
 from brlbench.kernels.wide import UNITS, combine
 
@@ -103,9 +104,7 @@ def _write_gradient(f: Fit, inputs: Array, targets: Array, batch: Array) -> None
         for earlier in range(UNITS):
             f.backward[unit, earlier] = net.weights[width + earlier, unit]
     for sample in range(len(batch)):
-        source, copy = inputs[batch[sample]], net.inputs[sample]
-        for i in range(width):
-            copy[i] = source[i]
+        copy_into(net.inputs[sample], inputs[batch[sample]])
         _blame(f, sample, targets[batch[sample]])
     for i in range(width):
         combine(net.inputs[: len(batch), i], f.first_blame, f.gradient[i])

@@ -13,8 +13,9 @@ from brlbench.beliefs.belief import predict_reward
 from brlbench.beliefs.masks import random_action
 from brlbench.beliefs.mean_model import learn, restart
 from brlbench.kernels.jit import entry
+from brlbench.kernels.loops import copy_into, max_of
 from brlbench.kernels.streams import argmax, uniform, weighted
-from brlbench.learned.lookahead import Lookahead, best_value, look_ahead, lookahead, value_now
+from brlbench.learned.lookahead import Lookahead, look_ahead, lookahead, value_now
 from brlbench.learned.network import first_weights, fit, fitting, output
 from brlbench.learned.value import input_count, output_scale, value_network
 from brlbench.problems.distribution import Distribution
@@ -61,15 +62,14 @@ def _walk(look: Lookahead, walk: Walk) -> None:
             x = weighted(rng, look.start, 1.0)
         here = value_now(look, x, t)
         walk.targets[i], walk.scales[i] = output(judge.network, 0), output_scale(judge)
-        for j in range(walk.inputs.shape[1]):
-            walk.inputs[i, j] = judge.network.inputs[0, j]
+        copy_into(walk.inputs[i], judge.network.inputs[0])
         look_ahead(look, x, t)
         explores = uniform(rng) < _EXPLORATION
         u = random_action(b.mask, x, len(look.q), rng) if explores else argmax(look.q, rng)
         y = weighted(rng, b.counts[x, u], b.total[x, u])
         learn(look.model, x, u, y, predict_reward(b, x, u, y, rng))
         x, t = y, t + 1 if t + 1 < horizon and uniform(rng) > (1 - discount) / 2 else 0
-        walk.errors[i], walk.goes_on[i] = best_value(look) - here, t > 0 and not explores
+        walk.errors[i], walk.goes_on[i] = max_of(look.q) - here, t > 0 and not explores
     walk.at[0], walk.at[1], error = x, t, 0.0
     for i in range(len(walk.targets) - 1, -1, -1):
         error = walk.errors[i] + walk.goes_on[i] * discount * _LAMBDA * error

@@ -17,7 +17,7 @@ from brlbench.kernels.jit import by_kind, inline
 from brlbench.learned.network import Network, network, output
 from brlbench.problems.distribution import Distribution
 from brlbench.protocol import ENDLESS, Protocol
-from brlbench.solvers.tableau import value
+from brlbench.solvers.planning import value
 
 _NEGLIGIBLE_WEIGHT = 1e-3  # an end that weighs less is ignored, since training would never reach it
 _OF_TIME, _OF_A_STATE, _OF_A_ROW = 4, 4, 4  # inputs
@@ -94,11 +94,8 @@ def _weight_of(steps: int, discount: float) -> float:
 @inline
 def _describe_time(a: ValueNetwork, t: int) -> None:
     discount, horizon, round = a.protocol
-    inputs, in_round, ahead = (
-        a.network.inputs[0],
-        min(round - t % round, horizon - t),
-        _weight_of(horizon - t, discount),
-    )
+    inputs = a.network.inputs[0]
+    in_round, ahead = min(round - t % round, horizon - t), _weight_of(horizon - t, discount)
     a.time[0], a.time[1], a.time[2] = t, ahead, min(1, in_round / len(a.start))
     inputs[0], inputs[1] = 1, 2 * (ahead / _weight_of(horizon, discount) - 1)
     inputs[2] = 2 * (_weight_of(in_round, discount) / _weight_of(min(round, horizon), discount) - 1)

@@ -5,7 +5,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,6 @@ from rich.console import Console
 from brlbench import shipped
 from brlbench.errors import Error
 from brlbench.pipeline import stages
-from brlbench.pipeline.context import Context
 from brlbench.pipeline.driver.progress import Bar, Progress
 from brlbench.pipeline.driver.run import Run
 from brlbench.pipeline.monitor import Monitor
@@ -32,6 +31,7 @@ from brlbench.storage.archive import NAME, write_archive
 from brlbench.study.cells import slug
 from brlbench.study.document import Document
 from brlbench.study.in_hand import study_from, warn_of_the_unseen
+from brlbench.study.loading import Loader
 from brlbench.study.sources import Sources
 
 
@@ -132,29 +132,36 @@ def run(
 
 
 @contextmanager
-def _computed(run: Run, cores: int, progress: bool) -> Iterator[Run]:
-    """Within this, all its work is done and the folder is still its own."""
+def workers_for(run: Run, cores: int, progress: bool) -> Iterator[Workers]:
+    """Within this, the run has its folder."""
     if not isinstance(cores, int) or cores < 1:
         raise Error(f"cores: expected a whole number of 1 or more, not {cores!r}")
-    with ExitStack() as stack:
-        stack.callback(run.end)
+    try:
         run.begin(say=partial(print, file=sys.stderr) if progress else lambda _: None)
-        workers = Workers(context := run.context())
+        is_shared = cores > 1 and _can_be_pickled(run.loader)
+        with closing(Processes(run.context(), cores)) if is_shared else nullcontext(Workers(run.context())) as workers:
+            yield workers
+    finally:
+        run.end()
+
+
+@contextmanager
+def _computed(run: Run, cores: int, progress: bool) -> Iterator[Run]:
+    """Within this, all its work is done and the folder is still its own."""
+    with workers_for(run, cores, progress) as workers, ExitStack() as stack:
         if progress:
             bar = stack.enter_context(Bar(Console(stderr=True, force_jupyter=False, highlight=False)))
-            context.monitor = _Shown(run, bar)
-        if cores > 1 and can_be_pickled(context):
-            workers = stack.enter_context(closing(Processes(context, cores)))
+            workers.context.monitor = _Shown(run, bar)
         warm_up(workers, run.items)
         stages.compute_whole(workers)
         yield run
 
 
-def can_be_pickled(context: Context) -> bool:
+def _can_be_pickled(loader: Loader) -> bool:
     try:
-        return bool(cloudpickle.dumps(context))
+        return bool(cloudpickle.dumps(loader))
     except Exception as error:  # a user's object may raise anything
-        warnings.warn(f"only one core is used, since an agent or a problem cannot be pickled: {error}", stacklevel=5)
+        warnings.warn(f"only one core is used, since an agent or a problem cannot be pickled: {error}", stacklevel=7)
         return False
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from brlbench.engine.outcomes import UNREPEATABLE, different_episodes, measure
 from brlbench.engine.script import Script
 from brlbench.errors import Error
+from brlbench.fields import explained
 from brlbench.pipeline.context import Context
 from brlbench.pipeline.items import Item
 from brlbench.pipeline.processes import Processes
@@ -129,11 +130,9 @@ class Audit:
             return []
         context = Context(workspace.folder.absolute(), self._loader, {})
         where = nullcontext(Workers(context)) if self._loader.held else closing(Processes(context, 1))
-        with chdir(self._places[1]), where as workers:
-            try:
-                return list(workers.map(_agrees, [(cell_id,) for cell_id in cell_ids]))
-            except Error as error:
-                raise Error(f"stored work is kept, but could not be checked by a replay: {error}") from None
+        failure = explained("stored work is kept, but could not be checked by a replay")
+        with chdir(self._places[1]), where as workers, failure:
+            return list(workers.map(_agrees, [(cell_id,) for cell_id in cell_ids]))
 
 
 def resting_on(keys: Iterable[str], items: Mapping[str, Item]) -> set[str]:

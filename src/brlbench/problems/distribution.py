@@ -45,7 +45,6 @@ class Distribution(Problem):
     (2, 3, 2)
     """
 
-    is_mixture = False
     _compact: Assumptions | None = None  # with the slots that its test needs
 
     def __init__(

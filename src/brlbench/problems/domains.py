@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -214,8 +214,8 @@ def _all_alike(test: Problem, count: float) -> Any:
 
 def derive(source: Problem, scale: float = 1, add: float = 0, rewards: Any = None) -> Distribution:
     """A distribution whose counts are scale × the source's + add, with other rewards if given."""
-    if isinstance(source, Distribution) and source.is_mixture and (scale, add, rewards) == (1, 0, None):
-        return copy(source)
+    if source.is_mixture and (scale, add, rewards) == (1, 0, None):
+        return cast(Distribution, copy(source))
     if not isinstance(source, Distribution) or source.is_mixture:
         raise Error("a family or a mixture of MDPs has no counts to derive from; derive from 'flat' or 'vague'")
     rows, rewards = source.assumptions.rows, source.reward_prior if rewards is None else rewards

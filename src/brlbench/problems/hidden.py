@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from math import factorial, prod
+from math import factorial, isqrt, prod
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from brlbench.beliefs.hypotheses import Rows, hypotheses_of
 from brlbench.beliefs.mixture import Weighted
 from brlbench.errors import Error
 from brlbench.problems.mixture import Mixture, check_size
+from brlbench.problems.problem import Problem
 from brlbench.protocol import Protocol
 
 MOVES = np.array([(0, 0), (-1, 0), (0, 1), (1, 0), (0, -1)])  # stay, up, right, down, left
@@ -90,3 +91,10 @@ def with_protocol(problem: Mixture, steps: int, rounds: int = 0) -> Mixture:
     """Undiscounted: so many rounds of so many steps, or just the steps."""
     problem.protocol = Protocol(1.0, steps * (rounds or 1), steps if rounds else 0)
     return problem
+
+
+def side_of(problem: Problem) -> int:
+    """0 unless it was built as a room: only those come with symmetries."""
+    if not isinstance(problem, Mixture) or problem.symmetries is None or problem.states == 1:
+        return 0
+    return side if (side := isqrt(problem.states)) ** 2 == problem.states else isqrt(problem.states // 3)

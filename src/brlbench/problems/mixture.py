@@ -18,7 +18,7 @@ from brlbench.kernels import streams
 from brlbench.problems import tables
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.edges import Edges, merged
-from brlbench.problems.problem import MDPs, Problem, load_mdp, one_key, values_by_induction
+from brlbench.problems.problem import MDPs, Problem, load_mdp, values_by_induction
 from brlbench.protocol import Protocol
 from brlbench.solvers.induction import Induction, add_weight, clear_row, induction
 from brlbench.solvers.known import values_with_resets
@@ -135,13 +135,6 @@ class Mixture(Distribution):
         streams.fill_uniform(keys, chances)
         return cast(MDPs, self.drawn(np.searchsorted(self.weights[:-1].cumsum(), chances)))
 
-    def sample(self, rng: np.random.Generator) -> Array:
-        return self._draw_as_assumed(one_key(rng)).dense().transitions[0]
-
-    @property
-    def _samples_its_own_way(self) -> bool:
-        return False
-
     @property
     def mdp_bytes(self) -> int:
         return 8 * self.states * self.actions
@@ -152,11 +145,10 @@ class Mixture(Distribution):
         prior, rows = self.weighted, self.weighted.table.variants
         if not prior.is_learnt:
             return Known(prior.means)
-        variant = np.repeat(np.arange(len(rows.noise)), np.diff(rows.first_outcome))
-        expected = np.bincount(variant, rows.chance * rows.reward)[variant]
+        expected = np.bincount(rows.owners, rows.chance * rows.reward)[rows.owners]
         mean, between, within = (
             prior.mean_of(values).sum(axis=2)
-            for values in (rows.reward, expected**2, (rows.reward - expected) ** 2 + rows.noise[variant] ** 2)
+            for values in (rows.reward, expected**2, (rows.reward - expected) ** 2 + rows.noise[rows.owners] ** 2)
         )
         if within.any() and not rows.noise.any() and np.isin(rows.reward, (0, 1)).all():
             return Bernoulli(np.ones(mean.shape), np.ones(mean.shape))

@@ -12,15 +12,11 @@ from brlbench.beliefs.belief import (
     Belief,
     catch_up,
     count,
-    draw_reward,
-    draw_row,
+    draw_mdp,
     forget,
-    model_key,
-    rewards_are_learnt,
 )
-from brlbench.beliefs.hypotheses import outcomes, variant_of
 from brlbench.errors import Error
-from brlbench.kernels.jit import by_kind, entry
+from brlbench.kernels.jit import entry
 from brlbench.problems.problem import Problem, one_key
 from brlbench.problems.steps import checked_step
 
@@ -59,34 +55,13 @@ class Posterior:
         """One MDP, drawn from the posterior."""
         if not isinstance(rng, np.random.Generator):
             raise Error(f"`sample` needs a NumPy generator, such as the `rng` of `start`, not {rng!r}")
-        transitions, rewards = np.zeros(self._belief.counts.shape), np.zeros(self._belief.counts.shape)
+        transitions, rewards = np.zeros(self._belief.counts.shape), self._belief.rewards.copy()
         _sample(self._belief, one_key(rng), transitions, rewards)
         return transitions, self._masked(rewards)
 
     def _masked(self, rewards: Array) -> Array:
         rewards[~self._prior.allowed] = -np.inf
         return rewards
-
-
-@by_kind("rows")
-def _draw_mdp(b: Belief, rng: Array, transitions: Array, rewards: Array) -> None:
-    model = model_key(rng)
-    for x in range(b.total.shape[0]):
-        for u in range(b.total.shape[1]):
-            draw_row(b, x, u, model, rng, transitions[x, u])
-            drawn = draw_reward(b, x, u, 0.0, rng)
-            for y in range(len(rewards)):
-                rewards[x, u, y] = drawn if rewards_are_learnt(b) else b.rewards[x, u, y]
-
-
-@_draw_mdp.register(mixture.Posterior)
-def _draw_hypothesis(b: Belief, rng: Array, transitions: Array, rewards: Array) -> None:
-    h, hypothesis = b.rows.h, mixture.draw_hypothesis(b.rows, rng)
-    for pair in range(len(h.variant)):
-        for i in outcomes(h, variant_of(h, pair, hypothesis)):
-            step, chance = (pair // h.actions, pair % h.actions, h.variants.successor[i]), h.variants.chance[i]
-            transitions[step] += chance
-            rewards[step] += (h.variants.reward[i] - rewards[step]) * (chance / transitions[step])  # a running mean
 
 
 @entry
@@ -106,4 +81,4 @@ def _catch_up(b: Belief) -> None:
 
 @entry
 def _sample(b: Belief, rng: Array, transitions: Array, rewards: Array) -> None:
-    _draw_mdp(b, rng, transitions, rewards)
+    draw_mdp(b, rng, transitions, rewards)

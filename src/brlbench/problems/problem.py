@@ -112,7 +112,7 @@ class Problem:
     """A subclass gives `draw_mdps` and `to_arrays`, and has a matching belief only if it says so."""
 
     fixed = False  # whether its transitions are certain, so that it cannot be a prior
-    is_one_mdp = False
+    is_one_mdp = is_mixture = False
     protocol = Protocol()  # for the keys that a study does not give
     time_limit: int | None = None  # the most steps that a round may have
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from brlbench.arrays import Array
 from brlbench.beliefs.rewards import Known
 from brlbench.errors import Error
-from brlbench.fields import Steps, explain
+from brlbench.fields import Steps, explained
 from brlbench.problems.tables import checked
 from brlbench.solvers.known import horizon_values, optimal_values
 from brlbench.solvers.scale import check_discount, check_solvable, scale_of
@@ -40,10 +40,8 @@ def solve(transitions: ArrayLike, rewards: ArrayLike, discount: float, horizon: 
         check_discount(discount)
     elif horizon is None:
         raise Error("a discount of 1 needs a horizon")
-    try:
+    with explained("horizon"):
         horizon = TypeAdapter(Steps | None).validate_python(horizon)
-    except ValidationError as error:
-        raise Error(f"horizon: {explain(error, ())[1]}") from None
     probabilities, known, allowed = checked(transitions, rewards, None, normalised=True)
     if not isinstance(known, Known):
         raise Error("rewards must be an array of numbers")

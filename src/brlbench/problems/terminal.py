@@ -4,12 +4,10 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.beliefs.dirichlet import Certain, Dirichlet
-from brlbench.beliefs.listing import Listing, Table, possible_steps, table_of
+from brlbench.beliefs.listing import Listing, Table, table_of
 from brlbench.beliefs.rewards import Known
 from brlbench.errors import Error
 from brlbench.problems.distribution import Distribution
-from brlbench.problems.problem import Problem
-from brlbench.problems.tables import links, reachable
 
 
 def terminal_states(problem: Distribution) -> Array:
@@ -46,20 +44,3 @@ def _with_rows(table: Table, states: Array, row: Array) -> Table:
     is_kept[states], others[states] = False, 0
     steps = tuple(map(np.append, table.steps(is_kept), new))
     return table_of(table.shape, steps, np.append(table.values[is_kept], row[new[2]]), others)
-
-
-def one_life_warning(test: Problem, reset_every: int | None) -> str | None:
-    if (
-        reset_every
-        or not isinstance(test, Distribution)
-        or test.is_mixture
-        or not len(terminal := terminal_states(test))
-    ):
-        return None
-    x, _, y = possible_steps(test.assumptions.rows.counts)
-    if not reachable(links(x, y, test.states), test.start_probabilities)[terminal].any():
-        return None
-    return (
-        "a terminal state absorbs and nothing resets, so an agent has one life; "
-        "for more, give the problem `terminal: restart`, or the study `reset_every`"
-    )

@@ -6,10 +6,11 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.kernels.jit import by_kind, inline, kernel
+from brlbench.kernels.loops import mean
 from brlbench.kernels.simd import WIDTH, add_scaled, blocks, load, store
 from brlbench.kernels.sizes import Size
 from brlbench.solvers import planning
-from brlbench.solvers.slots import BY_STATE, BySuccessor, Slots, Weights, ahead, mean, weights_for, write_weights
+from brlbench.solvers.slots import BY_STATE, BySuccessor, Slots, Weights, ahead, weights_for, write_weights
 
 
 class Listed(NamedTuple):

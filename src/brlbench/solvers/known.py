@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from brlbench.arrays import Array
-from brlbench.kernels.jit import entry, inline, kernel
+from brlbench.kernels.jit import entry, kernel
+from brlbench.kernels.loops import dot
 from brlbench.kernels.sizes import pasted
 from brlbench.protocol import Protocol
 from brlbench.solvers.planning import finish, set_row, solve_afresh, value
@@ -43,14 +44,6 @@ def values_with_resets(mdps: Any, protocol: Protocol) -> Array:
         return last
     weights = discount ** (reset_every * np.arange(1.0, rounds + 1))
     return whole + (start * (weights[:-1].sum() * whole + weights[-1] * last)).sum(axis=1, keepdims=True)
-
-
-@inline
-def dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
 
 
 @pasted  # a kernel cannot return a view

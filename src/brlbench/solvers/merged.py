@@ -91,14 +91,19 @@ def _accept(m: Merged) -> tuple[float, float]:
 
 
 @kernel
-def step_back(m: Merged) -> None:
-    """Backward induction: from the values with some steps left, to Q and the values with one more."""
+def solve_stage(m: Merged, stage: int, stages: int) -> None:
+    """One step of backward induction, in order from stage 0; or without stages, the whole solution."""
+    if not stages:
+        _solve_whole(m)
+        return
+    if not stage:
+        m.value[:] = 0
     _greedy_sweep(m)
     _accept(m)
 
 
 @kernel
-def solve_merged(m: Merged) -> None:
+def _solve_whole(m: Merged) -> None:
     """Modified policy iteration. It stops once all values change alike; the rest is a geometric series."""
     low = high = 0.0
     for _ in range(int(_HORIZONS / (1 - m.discount))):

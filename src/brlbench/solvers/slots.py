@@ -94,11 +94,3 @@ def ahead(w: Weights, row: np.uint64, values: Array, their_mean: float) -> float
     for slot in range(np.uint64(w.used[row])):
         total += w.weight[row, slot] * values[w.successor[row, slot]]
     return total
-
-
-@inline
-def mean(values: Array) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i]
-    return total / len(values)

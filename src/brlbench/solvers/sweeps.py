@@ -14,10 +14,11 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.kernels.jit import inline, kernel
+from brlbench.kernels.loops import mean
 from brlbench.kernels.sizes import Size
 from brlbench.solvers import planning
 from brlbench.solvers.scale import Scale, relative_error, tolerance
-from brlbench.solvers.slots import BySuccessor, Weights, ahead, mean, weights_for, write_weights
+from brlbench.solvers.slots import BySuccessor, Weights, ahead, weights_for, write_weights
 from brlbench.solvers.tableau import Plain
 
 _REFINEMENTS = 5  # of the values, from their own residuals

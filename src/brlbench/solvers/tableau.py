@@ -16,6 +16,7 @@ from brlbench.kernels.simd import WIDTH, add_scaled, blocks, exceeds, load, stor
 from brlbench.kernels.sizes import Size, assume, job_is_short, known, pasted, pin
 from brlbench.solvers import planning
 from brlbench.solvers.careful import Care, price, refine
+from brlbench.solvers.planning import value
 from brlbench.solvers.scale import Scale, relative_error, tolerance
 
 _PIVOTS_PER_ROW = 100  # never reached, unless rounding errors make equal rows outbid each other
@@ -83,14 +84,9 @@ def pin_sizes(t: Tableau) -> None:
         assume(t.weights.shape[1] == rows)
 
 
-@inline
-def value(t: Tableau, x: int) -> float:
-    return t.inverse[np.uint64(x), np.uint64(len(t.policy))]
-
-
 @planning.value.register(Tableau)
 def _value(t: Tableau, x: int) -> float:
-    return value(t, x)
+    return t.inverse[np.uint64(x), np.uint64(len(t.policy))]
 
 
 @planning.action_values.register(Tableau)

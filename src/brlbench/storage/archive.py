@@ -58,16 +58,16 @@ def write_plan(path: Path, plan: Plan, results: Callable[[h5py.File], Iterable[s
         study = {"name": plan.name, "text": plan.text, "cells": _as_json(plan.cells)}
         study |= {"yardsticks": _as_json(plan.optimum_work)} if plan.optimum_work else {}
         study |= {"refusals": json.dumps(plan.refusals)} if plan.refusals else {}
-        study |= {"inputs": json.dumps(inputs)} if inputs else {}
+        study |= {"inputs": json.dumps(inputs, default=sorted)} if inputs else {}
         hdf5.put(file, "study", study | {"files": json.dumps(list(plan.files)), "results": json.dumps(stored)})
 
 
-def _inputs(plan: Plan, workspace: Workspace) -> dict[str, list[tuple[str, str]]]:
+def _inputs(plan: Plan, workspace: Workspace) -> dict[str, Inputs]:
     keys = {key for cell in plan.all_work if cell.runs_users_code for key in cell.work_keys}
-    found = {key: sorted(inputs) for key in sorted(keys) if (inputs := workspace.inputs(key)) is not None}
+    found = {key: inputs for key in sorted(keys) if (inputs := workspace.inputs(key)) is not None}
     for cell in plan.journalled:  # without the variables: one may hold a key, whatever its name
         if (inputs := workspace.inputs(cell.journal_key)) is not None:
-            found[cell.journal_key] = sorted((name, was) for name, was in inputs if not name.startswith("$"))
+            found[cell.journal_key] = {(name, was) for name, was in inputs if not name.startswith("$")}
     return found
 
 
@@ -97,10 +97,14 @@ def _write_results(file: h5py.File, plan: Plan, workspace: Workspace) -> Iterato
         yield put(f"pools/{work.pool.key}", {"checksums": checksums})
     for work in [*_cut_where_precise(plan, workspace), *plan.optimum_work]:
         if episodes := workspace.read_episodes(work):
-            yield put(group_of(work), episodes.to_arrays())
-            file[group_of(work)].attrs.update(attributes_of(work))
+            yield put_episodes(file, work, episodes)
             for measure, curve in curve_summaries(plan.setting(work), [episodes.outcomes], plan.stakes(work)).items():
                 yield put(f"cells/{work.id}/{measure}", curve)
+
+
+def put_episodes(file: h5py.File, work: Work, episodes: Episodes) -> str:
+    file.require_group(group_of(work)).attrs.update(attributes_of(work))
+    return hdf5.put(file, group_of(work), episodes.to_arrays())
 
 
 def attributes_of(work: Work) -> dict[str, str]:

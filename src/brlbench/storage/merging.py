@@ -68,7 +68,7 @@ def merge(archives: Sequence[Archive], path: Path) -> None:
     name = " + ".join(dict.fromkeys(plan.name for plan in plans))
     inputs: dict[str, Any] = {}  # of work that differs under one key, all: then none of it is reused
     for key, pairs in (item for archive in archives for item in archive.inputs.items()):
-        inputs[key] = sorted({*inputs.get(key, ()), *pairs})
+        inputs[key] = inputs.get(key, set()) | pairs
     merged = Plan(name, text, files, distributions, cells, *by_kind(added), refusals)
     write_plan(path, merged, lambda file: _copied(taken, file), inputs)
 

@@ -19,7 +19,7 @@ from brlbench.contract.trained import TrainedAgent
 from brlbench.engine.setting import Setting
 from brlbench.engine.stakes import Stakes, search_stakes, stakes_of
 from brlbench.errors import Error
-from brlbench.fields import as_list, explain, with_keys
+from brlbench.fields import as_list, explain, explained, with_keys
 from brlbench.problems.distribution import Distribution, check_compatible, check_rewards_suit
 from brlbench.problems.families import Family
 from brlbench.problems.problem import Problem
@@ -211,17 +211,15 @@ class _Expansion:
     def _resolve(self, problems: Problems, key: str, test: Problem | None, test_name: str = "") -> dict[str, Problem]:
         found: dict[str, Problem] = {}
         for i, written in enumerate(getattr(self._model, key)):
-            with self._document.at(*self._place(key, i)):
-                try:
-                    for name, distribution in problems.resolve(written, test).items():
-                        if name in found:
-                            raise Error(f"'{name}' is listed twice")
-                        if test:
-                            check_compatible(distribution, test)
-                            _check_first_draws(distribution, test)
-                        found[name] = distribution
-                except Error as error:
-                    raise (Error(f"prior '{written}' on test '{test_name}': {error}") if test else error) from None
+            about = f"prior '{written}' on test '{test_name}'" if test else ""
+            with self._document.at(*self._place(key, i)), explained(about):
+                for name, distribution in problems.resolve(written, test).items():
+                    if name in found:
+                        raise Error(f"'{name}' is listed twice")
+                    if test:
+                        check_compatible(distribution, test)
+                        _check_first_draws(distribution, test)
+                    found[name] = distribution
         return found
 
     def _cell(self, test: str, prior: str, setting: Setting, stakes: Stakes, named: NamedAgent) -> Cell:

@@ -14,9 +14,9 @@ from uuid import uuid4
 
 from brlbench.contract.agent import Agent
 from brlbench.contract.external import ExternalAgent, incidental_to
+from brlbench.contract.identity import Walk, is_code
 from brlbench.redaction import redacted
 from brlbench.study.cells import digest
-from brlbench.study.identity import Walk, is_code
 from brlbench.study.isolation import InPlace
 from brlbench.study.reads import VALUE
 
@@ -67,7 +67,7 @@ class HeldCode:
 def _state_of(held: Any) -> tuple[_State, Walk]:
     if not isinstance(held, ExternalAgent):
         walk = Walk(held)
-        return _State(digest(walk.of(held), [(name, walk.of(value)) for name, value in walk.globals()]), ()), walk
+        return _State(digest(*walk.whole(held)), ()), walk
     walk, keyed, values = Walk(held, redacted), list[tuple[str, str]](), dict[str, str]()
 
     def add(name: str, value: Any, is_keyed: bool) -> None:

@@ -2,9 +2,9 @@
 
 import ast
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
+
+from brlbench.installed import places_of
 
 _BY_NAME = ("import_module", "__import__")
 _BY_PATH = ("spec_from_file_location", "SourceFileLoader", "run_path", "run_module")
@@ -18,15 +18,6 @@ def with_imports(files: list[Path], is_users: Callable[[str], bool]) -> list[Pat
             if imported not in found and is_users(str(imported)) and imported.is_file():
                 found.append(imported)
     return found
-
-
-def places_of(name: str) -> list[Path]:
-    """The file of a top-level module, or the folders of a package. Nothing is imported."""
-    with suppress(ImportError, ValueError):
-        if spec := find_spec(name):
-            places = spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else [])
-            return [Path(place).absolute() for place in places]
-    return []
 
 
 def _candidates(path: Path) -> Iterator[Path]:

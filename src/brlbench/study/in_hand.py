@@ -13,13 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 from ruamel.yaml import YAML
 
 from brlbench import limits
 from brlbench.contract.agent import Agent, parameters_of
 from brlbench.errors import Error
-from brlbench.fields import as_list, explain, with_keys
+from brlbench.fields import as_list, explained, with_keys
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.families import Family
 from brlbench.study.agent_grid import label
@@ -122,10 +121,8 @@ def _from_main(entry: dict[str, Any], sources: Sources) -> dict[str, Any]:
     own = {key: entry.pop(key) for key in AgentEntry.model_fields if key in entry}
     name = own["type"].rpartition(":")[2].strip()
     cls = checked(member(sys.modules["__main__"], "__main__", name, "class"), name)
-    try:
+    with explained(own["type"], cls.model_fields):
         return own | _agent_entry(own.get("name"), cls(**entry), sources)
-    except ValidationError as error:
-        raise Error(f"{own['type']}: {explain(error, cls.model_fields)[1]}") from None
 
 
 def _plain(data: Any) -> Any:

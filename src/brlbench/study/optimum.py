@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from brlbench import limits
-from brlbench.agents import LearnedValue, Optimal, Random
+from brlbench.agents import LearnedValue, Random
+from brlbench.agents.optimal import is_solvable
 from brlbench.contract.agent import Agent, parameters_of
 from brlbench.contract.arguments import told_to
 from brlbench.engine.setting import Setting
-from brlbench.errors import Error
 from brlbench.kernels import streams
 from brlbench.learned.lookahead import is_learnable
 from brlbench.optimum.ceilings import CEILINGS
@@ -47,7 +47,7 @@ def optimum_work(like: Cell, setting: Setting, efforts: Optimum) -> list[Work]:
         return CeilingWork(**shared(kind, episodes), type=kind, parameters=parameters, revision=CEILINGS[kind].revision)
 
     work = [baseline("random", Random()), ceiling("known_mdp", 1 if test.is_one_mdp else count)]
-    if is_exact := efforts.exact and belief and _can_be_solved(setting):
+    if is_exact := efforts.exact and belief and is_solvable(belief, setting.protocol):
         work.append(ceiling("exact", 1))
     if isinstance(test, Mixture):  # no sample of MDPs is needed to solve them all
         return [replace(work[0], judge=EXACT_JUDGE), work[2]] if is_exact else [work[0], ceiling("walks", 1)]
@@ -59,11 +59,3 @@ def optimum_work(like: Cell, setting: Setting, efforts: Optimum) -> list[Work]:
     learned = replace(baseline("learned_value", agent), offline=training)
     judged = [learned] if is_exact else [learned, ceiling("relaxation", efforts.scenarios, beam=efforts.beam)]
     return [*(replace(each, judge=learned.training_key) for each in judged), *work]
-
-
-def _can_be_solved(setting: Setting) -> bool:
-    try:
-        Optimal().check(setting.prior, setting.protocol)
-    except Error:
-        return False
-    return True

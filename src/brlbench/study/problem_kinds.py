@@ -9,7 +9,7 @@ from pydantic import Field
 
 from brlbench import limits
 from brlbench.errors import Error
-from brlbench.fields import Listed, Model, Name, NonNegative, Number, Probability, Whole, Word, with_keys
+from brlbench.fields import Listed, Model, Name, NonNegative, Number, Probability, Whole, Word, explained, with_keys
 from brlbench.problems import hidden
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.domains import bandit
@@ -72,10 +72,8 @@ class FromFile(Model):
         if unfit := self.model_fields_set - {"file", "terminal", *self._takes[suffix]}:
             raise Error(f"'{min(unfit)}' cannot go with a {suffix} file")
         content = sources.read(str(self.file))
-        try:
+        with explained(path.name):
             return _ending(self._parse(content, suffix), self.terminal)
-        except Error as error:
-            raise Error(f"{path.name}: {error}") from None
 
     def _parse(self, content: bytes, suffix: str) -> Distribution:
         if suffix == ".dat":

@@ -8,11 +8,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from brlbench import limits
 from brlbench.errors import Error, suggestion
-from brlbench.fields import explain
+from brlbench.fields import explained
 from brlbench.problems import domains
 from brlbench.problems.distribution import check_compatible
 from brlbench.problems.domains import DOMAINS, RELATIVE_PRIORS, derive, prior_for
@@ -74,10 +72,8 @@ def _entry_for(source: Any) -> Mapping[str, Any]:
 
 
 def _of_entry(entry: dict[str, Any], test: Problem | None) -> dict[str, Problem]:
-    try:
+    with explained(known=KEYS):
         return Problems({"": build(entry, Sources(Path.cwd()))}).resolve("", test)
-    except ValidationError as error:
-        raise Error(explain(error, KEYS)[1]) from None
 
 
 class Problems:

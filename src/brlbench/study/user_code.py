@@ -16,8 +16,8 @@ from typing import Any
 
 from brlbench import global_streams
 from brlbench.errors import Error, describe_exception, suggestion
-from brlbench.installed import is_installed
-from brlbench.study.imports import places_of, with_imports
+from brlbench.installed import is_installed, places_of
+from brlbench.study.imports import with_imports
 from brlbench.study.isolation import Isolation
 from brlbench.study.reads import stamp
 from brlbench.study.sources import Sources, locate, read_bytes

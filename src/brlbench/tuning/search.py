@@ -48,10 +48,8 @@ class Search:
         effort = self.space.effort(tuning)
         self.method, self.budget = effort["search"], effort["pulls"]
         self.choices, self.candidates = self.space.choices(self.budget), self.space.candidates(self.budget)
-        self.setting, self._measure = (
-            replace(setting, test=setting.prior, curves=None, exact=False),
-            MEASURES[setting.measure],
-        )
+        self.setting = replace(setting, test=setting.prior, curves=None, exact=False)
+        self._measure = MEASURES[setting.measure]
 
     def pull(self, candidate: int, episodes: range, phase: str) -> tuple[Array, float]:
         """What `Tally.add` takes, and the core time."""
@@ -124,10 +122,8 @@ class Search:
     def _ucb1(self, tally: Tally) -> Iterator[None]:
         """Each candidate's pulls are an independent sequence, so they can be computed ahead in batches."""
         prior, horizon = self.setting.prior, self.setting.protocol.horizon
-        rewards, discount = (
-            prior.reward_prior.extent,
-            self.setting.protocol.discount if self._measure.is_discounted else 1,
-        )
+        rewards = prior.reward_prior.extent
+        discount = self.setting.protocol.discount if self._measure.is_discounted else 1
         scale = _UCB1_SCALE * float(np.ptp(rewards)) * (1 / (1 - discount) if discount < 1 else horizon)
         count = len(self.candidates)
         budget = max(self.budget, count)

@@ -26,6 +26,7 @@ from brlbench.beliefs.belief import (
 )
 from brlbench.beliefs.masks import allows
 from brlbench.kernels.jit import by_kind, inline, kernel
+from brlbench.kernels.loops import max_of
 from brlbench.kernels.simd import prefetch
 from brlbench.kernels.streams import ROUNDING, STRIDE, bits, fraction, integer, number, uniform
 from brlbench.solvers.slots import BySuccessor, Slots, reward_for, state_in
@@ -57,9 +58,7 @@ class Simulator(NamedTuple):
 @inline
 def _list_choices(m: Simulator, x: int) -> None:
     q, greedy, exploring = m.rollout.q[x], m.choices[x, 0], m.choices[x, 1]
-    highest = q[0]
-    for u in range(len(q)):
-        highest = max(highest, q[u])
+    highest = max_of(q)
     floor = highest * (1 - ROUNDING if highest > 0 else 1 + ROUNDING)
     greedy[0], exploring[0] = 0, 0
     for u in range(len(q)):

@@ -6,10 +6,11 @@ import numpy as np
 
 from brlbench.agents.bamcp.rollouts import Rollouts, q_learn, rekey, reset_rollouts, roll_out
 from brlbench.agents.bamcp.tree import Tree, back_up, best_action, descend, plant
-from brlbench.agents.bamcp.urns import Urns, begin_simulation, keep, refill, token_for
+from brlbench.agents.bamcp.urns import Urns, keep, refill, token_for
 from brlbench.arrays import Array
 from brlbench.contract.lanes import Kernels
 from brlbench.kernels.jit import inline, kernel
+from brlbench.kernels.loops import copy_into
 
 
 class Planner(NamedTuple):
@@ -33,7 +34,7 @@ def _act(p: Planner, states: Array, actions: Array, rngs: Array, steps_left: int
     nodes = lanes = len(states)
     rekey(p.rollouts, rngs)
     for simulation in range(p.simulations):
-        begin_simulation(p.urns)
+        copy_into(p.urns.size, p.urns.kept)  # forget the last simulation
         if p.urns.has_rest[0]:  # a constant lets the compiler drop the other way of drawing
             length, nodes = descend(p.tree, p.urns, p.rollouts, states, nodes, rngs, True)
         else:

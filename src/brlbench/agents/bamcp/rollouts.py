@@ -12,6 +12,7 @@ import numpy as np
 from brlbench.agents.bamcp.urns import Urns, draw, place_of, reward_of
 from brlbench.arrays import Array
 from brlbench.kernels.jit import inline, kernel
+from brlbench.kernels.loops import max_of
 from brlbench.kernels.simd import WIDTH, add_scaled, blocks, load, load_upper_halves, store
 from brlbench.kernels.streams import ROUNDING, bits, integer, mix32
 
@@ -67,17 +68,9 @@ def options(actions: int) -> int:
 
 
 @inline
-def _highest(r: Rollouts, place: int) -> float:
-    highest = r.q[place, 0]
-    for u in range(r.q.shape[1]):
-        highest = max(highest, r.q[place, u])
-    return highest
-
-
-@inline
 def _write_policy(r: Rollouts, place: int, rng: Array) -> None:
     places, actions = r.q.shape
-    highest, ties = _highest(r, place), 0
+    highest, ties = max_of(r.q[place]), 0
     for u in range(actions):
         r.policy[u * places + place] = place * actions + u
         r.greedy[ties] = u
@@ -99,7 +92,7 @@ def reset_rollouts(r: Rollouts, rngs: Array) -> None:
 
 @inline
 def q_learn(r: Rollouts, place: int, u: int, token: np.uint64, rng: Array) -> None:
-    target = reward_of(token) + r.discount * _highest(r, np.int64(place_of(token)))
+    target = reward_of(token) + r.discount * max_of(r.q[place_of(token)])
     r.q[place, u] += r.learning_rate * (target - r.q[place, u])
     _write_policy(r, place, rng)
 
@@ -186,9 +179,7 @@ def _add_up(r: Rollouts, tokens: Array, lanes: int, steps: int) -> None:
 @inline
 def roll_out(r: Rollouts, urns: Urns, lanes: int, simulation: int) -> None:
     """From the places at the head of the trail, take each lane's `steps`, and give their `returns`."""
-    longest = 0
-    for lane in range(lanes):
-        longest = max(longest, r.steps[lane])
+    longest = max_of(r.steps[:lanes])
     steps = r.trail[lanes : (longest + 1) * lanes]
     _write_words(r, len(steps), simulation)
     if lanes == WIDTH and not urns.has_rest[0]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.kernels.jit import inline, seldom
+from brlbench.kernels.loops import copy_into
 from brlbench.problems.distribution import Distribution
 
 HALF = np.uint64(32)
@@ -88,8 +89,8 @@ def refill(u: Urns) -> None:
     u.has_rest[0] = False
     for urn in range(len(u.size)):
         pair, u.kept[urn] = urn % pairs, 0
+        copy_into(u.rest_below[urn], u.prior_rest_below[pair])
         for y in range(states):
-            u.rest_below[urn, y] = u.prior_rest_below[pair, y]
             for _ in range(u.prior_tokens[pair, y]):
                 keep(u, urn, y)
         u.rest[urn] = u.rest_below[urn, -1]
@@ -106,12 +107,6 @@ def keep(u: Urns, urn: int, y: int) -> None:
     for later in range(y, u.rest_below.shape[1]):
         u.rest_below[urn, later] += 1
     u.rest[urn], u.has_rest[0] = u.rest_below[urn, -1], True
-
-
-@inline
-def begin_simulation(u: Urns) -> None:
-    for urn in range(len(u.size)):
-        u.size[urn] = u.kept[urn]
 
 
 @inline

@@ -2,14 +2,13 @@
 
 import re
 from collections import defaultdict
-from math import isqrt
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from brlbench.problems.distribution import Distribution
-from brlbench.problems.hidden import MOVES
+from brlbench.problems.hidden import side_of
 from brlbench.problems.mixture import Mixture
 from brlbench.protocol import ENDLESS, Protocol
 
@@ -128,9 +127,9 @@ class Bandit(Wording):
 class Room(Wording):
     noun = "move"
 
-    def __init__(self, prior: Mixture, protocol: Protocol, side: int) -> None:
+    def __init__(self, prior: Mixture, protocol: Protocol) -> None:
         super().__init__(prior, protocol)
-        self._side, self._has_door = side, prior.states > side * side
+        self._side, self._has_door = side_of(prior), prior.states > side_of(prior) ** 2
         self._rewards = np.unique(prior.weighted.table.variants.reward)
 
     def problem(self) -> str:
@@ -160,14 +159,6 @@ class Room(Wording):
 def wording_for(prior: Distribution, protocol: Protocol) -> Wording:
     if prior.states == 1:
         return Bandit(prior, protocol)
-    if isinstance(prior, Mixture) and (side := _side_of_room(prior)):
-        return Room(prior, protocol, side)
+    if isinstance(prior, Mixture) and side_of(prior) and len(np.unique(prior.reward_prior.extent)) == 2:
+        return Room(prior, protocol)
     return Wording(prior, protocol)
-
-
-def _side_of_room(prior: Mixture) -> int:
-    """0 unless it was built as a room: only those come with symmetries."""
-    rewards = np.unique(prior.weighted.table.variants.reward)
-    if prior.symmetries is None or prior.actions != len(MOVES) or len(rewards) != 2:
-        return 0
-    return next((isqrt(prior.states // n) for n in (1, 3) if n * isqrt(prior.states // n) ** 2 == prior.states), 0)

@@ -5,30 +5,28 @@ over the true law of that outcome: the predictive of the test's own belief or, i
 poor or stale g costs variance, and never adds bias.
 """
 
+from typing import Any
+
 from brlbench.arrays import Array
 from brlbench.engine.controls import dirichlet, general, hidden
 from brlbench.engine.environment import Environment
 from brlbench.engine.setting import Setting
-from brlbench.problems.mixture import Mixture
 from brlbench.problems.problem import MDPs
 
 
 def controls(setting: Setting, mdps: MDPs, env: Environment) -> Array:
     """[episode, control]"""
-    if isinstance(setting.test, Mixture):
-        return hidden.controls(setting, mdps, env)
-    return dirichlet.controls(setting, env) if _is_plain(setting) else general.controls(setting, mdps, env)
+    return _kind(setting).controls(setting, mdps, env)
 
 
 def controls_seconds(setting: Setting) -> float:
     """The rough cost of an episode's controls."""
-    return (hidden if isinstance(setting.test, Mixture) else dirichlet if _is_plain(setting) else general).seconds(
-        setting
-    )
+    return _kind(setting).seconds(setting)
 
 
-def _is_plain(setting: Setting) -> bool:
+def _kind(setting: Setting) -> Any:
     belief = setting.test.matching_belief
     if not belief or belief.successors is not None:  # the inverse of a sparse matrix is dense
-        return False
-    return belief.is_plain and not belief.rewards.noise.any() and not setting.protocol.reset_every
+        return general
+    is_plain = belief.is_plain and not belief.rewards.noise.any() and not setting.protocol.reset_every
+    return hidden if setting.test.is_mixture else dirichlet if is_plain else general

@@ -21,10 +21,11 @@ from brlbench.beliefs.mean_model import MeanModel, learn, mean_model, mean_model
 from brlbench.engine.environment import Environment
 from brlbench.engine.setting import Setting
 from brlbench.kernels.jit import entry, inline, seldom
+from brlbench.kernels.loops import dot
 from brlbench.kernels.sizes import pin
-from brlbench.solvers.known import dot
-from brlbench.solvers.planning import set_row, solve_afresh
-from brlbench.solvers.tableau import Tableau, pin_sizes, pivot, tableau, value
+from brlbench.problems.problem import MDPs
+from brlbench.solvers.planning import set_row, solve_afresh, value
+from brlbench.solvers.tableau import Tableau, pin_sizes, pivot, tableau
 
 _NEGLIGIBLE_WEIGHT = 1e-3
 _LONGEST = 10_000  # steps followed, which bounds the cost of undiscounted runs
@@ -37,7 +38,7 @@ class MeanModels(NamedTuple):
     learns: bool  # a fixed MDP's rows do not
 
 
-def controls(setting: Setting, env: Environment) -> Array:
+def controls(setting: Setting, _: MDPs, env: Environment) -> Array:
     test, discount = setting.test, setting.protocol.stationary_discount
     assert test.matching_belief
     models = MeanModels(

@@ -19,6 +19,7 @@ from brlbench.beliefs.rewards import Known
 from brlbench.engine.environment import Environment, round_end
 from brlbench.engine.setting import Setting
 from brlbench.kernels.jit import entry, inline, kernel
+from brlbench.kernels.loops import copy_into
 from brlbench.problems.problem import MDPs
 from brlbench.solvers.induction import back_up, induction, take_best
 from brlbench.solvers.known import of_mdp
@@ -86,12 +87,6 @@ def _solve(g: Guess) -> None:
 
 
 @inline
-def _copy(source: Array, target: Array) -> None:
-    for index in np.ndindex(source.shape):
-        target[index] = source[index]
-
-
-@inline
 def _expected(b: Belief, x: int, u: int, values: Array) -> float:
     total = 0.0
     for slot in range(b.counts.shape[2]):
@@ -109,15 +104,10 @@ def _follow_episode(g: Guess, env: Environment, episode: int, out: Array) -> Non
         if g.solves_again and t == due:
             _solve(g)
             due = int(t * _GROWTH) + 1
-        x, u, y = (
-            np.int64(env.states[episode, t]),
-            np.int64(env.actions[episode, t]),
-            np.int64(env.successors[episode, t]),
-        )
-        stage, reward = (
-            min(round_end(env, t) - t, len(optimal)) - 1,
-            belief.rewards[x, u, slot_of(belief.slots, x, u, y)],
-        )
+        x, u = np.int64(env.states[episode, t]), np.int64(env.actions[episode, t])
+        y = np.int64(env.successors[episode, t])
+        stage = min(round_end(env, t) - t, len(optimal)) - 1
+        reward = belief.rewards[x, u, slot_of(belief.slots, x, u, y)]
         noise, windfall = env.rewards[episode, t] - reward, reward - belief.earned[x, u] / belief.total[x, u]
         optimal_luck = windfall + discount * (optimal[stage, y] - _expected(belief, x, u, optimal[stage]))
         random_luck = windfall + discount * (g.random[stage, y] - _expected(belief, x, u, g.random[stage]))
@@ -136,8 +126,8 @@ def _follow_episode(g: Guess, env: Environment, episode: int, out: Array) -> Non
 def _follow(g: Guess, env: Environment, transitions: Array, from_the_truth: bool, out: Array) -> None:
     for episode in range(len(out)):
         if from_the_truth:
-            _copy(of_mdp(transitions, episode), g.model.belief.counts)
-            _copy(of_mdp(env.dynamics.rewards, episode), g.model.belief.rewards)
+            copy_into(g.model.belief.counts, of_mdp(transitions, episode))
+            copy_into(g.model.belief.rewards, of_mdp(env.dynamics.rewards, episode))
         if from_the_truth or g.learns or episode == 0:
             forget(g.model.belief)
         if from_the_truth or g.solves_again or episode == 0:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from math import isclose, isqrt
+from math import isclose
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -16,9 +16,7 @@ from brlbench.engine.stakes import stake_in
 from brlbench.engine.survey import pool_mdps
 from brlbench.errors import Error
 from brlbench.hidden.walks import best_walks, objection_to_walks
-from brlbench.problems.hidden import MOVES
 from brlbench.problems.mixture import Drawn, Mixture
-from brlbench.problems.problem import Problem
 from brlbench.protocol import Protocol
 from brlbench.report.data.brackets import NO_BRACKET
 from brlbench.report.data.groups import Group
@@ -69,21 +67,6 @@ def by_round(archive: Archive, cells: list[Cell]) -> pd.DataFrame:
         mean, half_width = np.transpose(sums) / np.diff(numbers, prepend=0)
         rows.append(pd.DataFrame(names_of(cell) | {"round": numbers, "mean": mean, "half_width": half_width}))
     return stack(rows, ["cell", *NAMES, "round", "mean", "half_width"])
-
-
-def side_of(problem: Problem) -> int:
-    """Of a square room, whose states are its squares, perhaps several times over. 0 for any other problem."""
-    if not isinstance(problem, Mixture) or problem.actions != len(MOVES):
-        return 0
-    for layers in (1, 3):
-        if (side := isqrt(problem.states // layers)) > 1 and layers * side**2 == problem.states:
-            reached = (np.argwhere(np.ones((side, side)))[:, None] + MOVES).clip(0, side - 1) @ [side, 1]
-            states, actions, successors = np.nonzero(problem.counts)
-            return side * (
-                isinstance(problem.start, int)
-                and np.array_equal(successors % side**2, reached[states % side**2, actions])
-            )
-    return 0
 
 
 def best_policy(group: Group) -> Walks | None:
@@ -138,10 +121,5 @@ def walks_in(name: str, steps: pd.DataFrame) -> Walks:
 
 @lru_cache(4)
 def _searched(mixture: Mixture, protocol: Protocol) -> tuple[Walks, float]:
-    policy, table = best_walks(mixture, protocol, _BEAM), mixture.weighted.table
-    variants = np.zeros(policy.actions.shape, int)
-    for t, actions in enumerate(policy.actions.T.astype(int)):
-        states = table.variants.successor[variants[:, t - 1]] if t % protocol.round else mixture.start
-        pairs = states * mixture.actions + actions
-        variants[:, t] = table.first_variant[pairs] + table.variant[pairs, np.arange(len(pairs))]
-    return Walks("", table.variants.successor[variants], table.variants.reward[variants]), policy.score
+    policy, rows = best_walks(mixture, protocol, _BEAM), mixture.weighted.table.variants
+    return Walks("", rows.successor[policy.variants], rows.reward[policy.variants]), policy.score

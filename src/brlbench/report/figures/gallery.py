@@ -10,10 +10,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from brlbench.engine.measures import REGRET
+from brlbench.problems.hidden import side_of
 from brlbench.report.data.frames import Frames
 from brlbench.report.data.groups import FileNames, Group, by_test, groups_of, main_groups, scope_of, setting_of, split
 from brlbench.report.data.priors import with_several_priors
-from brlbench.report.data.rounds import Walks, round_ends, side_of, typical_episode, walks_of
+from brlbench.report.data.rounds import Walks, round_ends, typical_episode, walks_of
 from brlbench.report.data.sweeps import Sweep, sweeps_in
 from brlbench.report.figures import optimum
 from brlbench.report.figures.chart import WIDTHS, Chart

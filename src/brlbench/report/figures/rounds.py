@@ -6,9 +6,10 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from brlbench.problems.hidden import side_of
 from brlbench.problems.mixture import Mixture
 from brlbench.report.data.groups import Group
-from brlbench.report.data.rounds import Walks, best_policy, by_round, hypotheses_in, round_ends, side_of
+from brlbench.report.data.rounds import Walks, best_policy, by_round, hypotheses_in, round_ends
 from brlbench.report.figures.curves import draw_lines
 from brlbench.report.figures.style import FAINT, INK, SMALL, Looks, tidy
 from brlbench.stats.intervals import half_width

@@ -10,10 +10,10 @@ from brlbench.beliefs.sparse import Sparse
 from brlbench.engine.measures import REGRET
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.domains import DOMAINS, built_in
+from brlbench.problems.hidden import side_of
 from brlbench.problems.mixture import Mixture
 from brlbench.problems.problem import Problem
 from brlbench.report.data.groups import Group, by_test, split
-from brlbench.report.data.rounds import side_of
 from brlbench.report.tables.content import length_of
 from brlbench.report.text import listing
 from brlbench.study.agent_types import BUILT_IN

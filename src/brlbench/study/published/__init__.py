@@ -8,6 +8,7 @@ import numpy as np
 
 from brlbench.engine.measures import MEASURES
 from brlbench.errors import Error, suggestion
+from brlbench.fields import explained
 from brlbench.stats.intervals import Estimate
 from brlbench.study.sources import Sources
 
@@ -31,10 +32,8 @@ def add_published(written: str, sources: Sources) -> str:
     if not written.lower().endswith(".csv"):
         raise Error(f"'{written}' is neither a .csv file nor a shipped set of results; {suggestion(written, SHIPPED)}")
     name = sources.name_of(sources.add(written))
-    try:
+    with explained(written):
         read_figures(name, sources.files[name])
-    except Error as error:
-        raise Error(f"{written}: {error}") from None
     return name
 
 

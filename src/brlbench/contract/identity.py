@@ -27,11 +27,10 @@ import numpy as np
 from numba.extending import is_jitted
 from pydantic import BaseModel
 
-from brlbench.installed import BRLBENCH, is_installed, location
+from brlbench.installed import BRLBENCH, is_installed, location, places_of
 from brlbench.kernels.cache import is_ours, with_nested
 from brlbench.problems.families import Family
 from brlbench.problems.problem import Problem
-from brlbench.study.imports import places_of
 
 _SCALARS = (bool, int, float, complex, type(None), type(...))
 _LOCKS = type(threading.Lock()), type(threading.RLock())
@@ -74,6 +73,10 @@ class Walk:
             self._depth -= 1
             self._known[id(value)] = value, hashlib.sha256(facts.encode(errors="replace")).hexdigest()[:32]
         return self._known[id(value)][1]
+
+    def whole(self, value: Any) -> tuple[str, list[tuple[str, str]]]:
+        """Its hash, and those of its `globals`."""
+        return self.of(value), [(name, self.of(each)) for name, each in self.globals()]
 
     def globals(self) -> Iterator[tuple[str, Any]]:
         """All that the code met so far may look up, and what `of` meets meanwhile. Names come with their modules'."""
