@@ -17,6 +17,8 @@ import brlbench
 from brlbench import Error
 from brlbench.agents import EGreedy
 from brlbench.report.outputs import write_report
+from brlbench.study.expand import expand_study
+from brlbench.study.in_hand import study_from
 
 pytestmark = pytest.mark.filterwarnings("ignore:with fewer")
 
@@ -147,6 +149,44 @@ def test_seeds_make_one_row_whose_interval_has_their_spread(tmp_path):
     write_report(results, tmp_path / "report")
     assert len((tmp_path / "report/seeds.csv").read_text().splitlines()) == 1 + 10
     assert "each seed" in (tmp_path / "report/report.html").read_text()
+
+
+class Surveyor(brlbench.TrainedAgent):
+    """It notes the episodes that `environments` gives it, and plays only if its prior has the study's protocol."""
+
+    def train(self, prior, discount, rng):
+        envs = brlbench.environments(prior, 1)
+        return {"lengths": [envs.horizon, envs._round]}
+
+    def start(self, prior, protocol, rng):
+        assert prior.protocol == protocol
+        return self
+
+    def act(self, state):
+        return 0
+
+    def observe(self, state, action, next_state, reward):
+        pass
+
+
+def test_environments_in_a_training_have_the_studys_rounds_on_every_path():
+    for keys, lengths in [({}, [60, 15]), ({"reset_every": 6}, [60, 6]), ({"horizon": 30}, [30, 15])]:
+        keys |= {"test": "varibad_grid", "episodes": 2}
+        results = brlbench.compare([Surveyor()], progress=False, **keys)
+        agents = results.agent(results.summary["cell"][0], Surveyor), brlbench.evaluate(Surveyor(), **keys).agent
+        assert [agent.trained["lengths"].tolist() for agent in agents] == [lengths] * 2
+
+
+def test_a_training_is_shared_only_by_protocols_that_it_cannot_tell_apart():
+    def key(**protocol):
+        return expand_study(*study_from({"tests": "GC", "agents": [Surveyor()], **protocol})).cells[0].training_key
+
+    assert key(horizon=20) == key(horizon=30)
+    assert (
+        len({key(), key(reset_every=5), key(discount=1, horizon=20), key(discount=0.95, horizon=20, reset_every=5)})
+        == 4
+    )
+    assert key(discount=1, horizon=20) != key(discount=0.95, horizon=20)
 
 
 class Constant(brlbench.TrainedAgent, brlbench.CompiledAgent):

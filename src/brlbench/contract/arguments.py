@@ -19,11 +19,11 @@ def _arguments(function: Callable[..., Any]) -> frozenset[str]:
     return frozenset(inspect.signature(function).parameters)
 
 
-def told_to(method: Callable[..., Any], protocol: Protocol) -> dict[str, Any]:
+def told_to(method: Callable[..., Any], protocol: Protocol, whole: bool = False) -> dict[str, Any]:
     """All of the protocol that a method sees. One that cannot know when a round ends gets a discount to plan with."""
     horizon = None if protocol.horizon == ENDLESS else protocol.horizon
     lengths = {"horizon": horizon, "reset_every": protocol.reset_every or None}
-    if names(method, "protocol"):
+    if whole or names(method, "protocol"):
         return {"discount": protocol.discount, **lengths}
     lengths = {name: length for name, length in lengths.items() if names(method, name)}
     knows_the_end = protocol.stages and "reset_every" in lengths

@@ -11,13 +11,13 @@ from pydantic import PrivateAttr
 from brlbench import global_streams
 from brlbench.arrays import Array
 from brlbench.contract.agent import Agent
-from brlbench.contract.arguments import call
+from brlbench.contract.arguments import call, told_to
 from brlbench.errors import Error, describe_exception
 from brlbench.kernels import streams
 from brlbench.kernels.clock import stopwatch
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.problem import generator
-from brlbench.protocol import Protocol
+from brlbench.protocol import ENDLESS, Protocol
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +62,15 @@ class TrainedAgent(Agent):
         return dict(self._training.arrays)
 
 
+def told_in_training(agent: TrainedAgent, protocol: Protocol) -> dict[str, Any]:
+    """All of the protocol that a training may depend on. Rounds, and an end that counts, are part of the problem."""
+    is_episodic = bool(protocol.reset_every) or protocol.discount == 1
+    return told_to(agent.train, protocol, whole=is_episodic)
+
+
 def train(agent: TrainedAgent, prior: Distribution, protocol: Protocol, seed: int) -> Training:
-    key = streams.root(seed, "train")
+    key, horizon = streams.root(seed, "train"), told_in_training(agent, protocol).get("horizon") or ENDLESS
+    prior = prior.under(protocol._replace(horizon=horizon))  # `environments` goes by it
     elapsed = stopwatch()
     try:
         with global_streams.borrowed(key):

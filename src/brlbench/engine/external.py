@@ -79,10 +79,11 @@ class _Episode:
 
     def _ask(self, journal: Journal, state: int) -> tuple[int, float, dict[str, Any]]:
         agent, setting, step = self._agent, self._setting, len(journal.history)
+        prior = setting.prior_of(agent)
         try:
             if self._learner is None:
-                self._learner, _ = self._retried(call, agent.start, setting.prior, setting.protocol, self._rng)
-                check_sees_rewards(agent, self._learner.observe, setting.prior)
+                self._learner, _ = self._retried(call, agent.start, prior, setting.protocol, self._rng)
+                check_sees_rewards(agent, self._learner.observe, prior)
             started = time.perf_counter()
             self._catch_up(journal)
             self._turn_to(2 * step + 1)

@@ -66,7 +66,7 @@ class Play:
         self.env = self._new_environment(setting.protocol.horizon, phase)
         with self._blame(self.env):
             new_player = Scripted if isinstance(agent, Script) else player_for
-            self._player: Player = new_player(agent, setting.prior, setting.protocol, self._lanes)
+            self._player: Player = new_player(agent, setting.prior_of(agent), setting.protocol, self._lanes)
         self.setup_seconds = self._player.setup_seconds
 
     def advance(self, to: int) -> None:

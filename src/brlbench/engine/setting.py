@@ -1,13 +1,16 @@
 """What an episode depends on besides the agent."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil, log
 from typing import Annotated
 
 from pydantic import Field
 
+from brlbench.contract.agent import Agent
 from brlbench.contract.trained import Training
 from brlbench.fields import Model, Steps, Whole
+from brlbench.kernels.cache import is_ours
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.problem import Problem
 from brlbench.protocol import Protocol
@@ -48,6 +51,14 @@ class Setting:
     def __post_init__(self) -> None:
         if isinstance(self.prior, Distribution):
             object.__setattr__(self, "prior", self.prior.with_slots_for(self.test))
+
+    def prior_of(self, agent: Agent) -> Distribution:
+        """Ours get the very object, under which what was solved for it is kept."""
+        return self.prior if is_ours(agent) else self._told
+
+    @cached_property
+    def _told(self) -> Distribution:
+        return self.prior.under(self.protocol)
 
     @property
     def has_regret(self) -> bool:

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -143,6 +144,12 @@ class Problem:
     def independent_rewards(self) -> RewardPrior:
         """For priors that take their rewards from the test."""
         return self.reward_prior
+
+    def under(self, protocol: Protocol) -> Self:
+        """As a user's agent gets it. Its own protocol is in no archive and no key, so it must decide nothing."""
+        twin = copy(self)
+        twin.protocol, twin.time_limit = protocol, None
+        return twin
 
     def draw_mdps(self, keys: Array) -> MDPs:
         """An MDP for each stream, which advances. A mixture gives another class with the same methods."""

@@ -12,10 +12,9 @@ from pydantic import ValidationError
 
 from brlbench import limits
 from brlbench.contract.agent import parameters_of
-from brlbench.contract.arguments import told_to
 from brlbench.contract.external import ExternalAgent, incidental_to
 from brlbench.contract.hooks import check_suitable, is_compiled, with_defaults
-from brlbench.contract.trained import TrainedAgent
+from brlbench.contract.trained import TrainedAgent, told_in_training
 from brlbench.engine.setting import Setting
 from brlbench.engine.stakes import Stakes, search_stakes, stakes_of
 from brlbench.errors import Error
@@ -249,7 +248,7 @@ class _Expansion:
             ),
             offline=OfflineStep(
                 tuning=self._effort(named) if space.needs_search else None,
-                training=told_to(agent.train, setting.protocol) if isinstance(agent, TrainedAgent) else None,
+                training=told_in_training(agent, setting.protocol) if isinstance(agent, TrainedAgent) else None,
             ),
             scoring=Scoring(
                 measure=setting.measure,

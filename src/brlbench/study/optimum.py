@@ -7,7 +7,7 @@ from brlbench import limits
 from brlbench.agents import LearnedValue, Random
 from brlbench.agents.optimal import is_solvable
 from brlbench.contract.agent import Agent, parameters_of
-from brlbench.contract.arguments import told_to
+from brlbench.contract.trained import told_in_training
 from brlbench.engine.setting import Setting
 from brlbench.kernels import streams
 from brlbench.learned.lookahead import is_learnable
@@ -55,7 +55,7 @@ def optimum_work(like: Cell, setting: Setting, efforts: Optimum) -> list[Work]:
         return work
     agent = LearnedValue(samples=efforts.samples)
     [seed] = offline_seeds(agent, like.pool.seed, repeats=1)  # so a study's own `learned_value` shares its training
-    training = OfflineStep(training=told_to(agent.train, setting.protocol), seed=seed)
+    training = OfflineStep(training=told_in_training(agent, setting.protocol), seed=seed)
     learned = replace(baseline("learned_value", agent), offline=training)
     judged = [learned] if is_exact else [learned, ceiling("relaxation", efforts.scenarios, beam=efforts.beam)]
     return [*(replace(each, judge=learned.training_key) for each in judged), *work]
