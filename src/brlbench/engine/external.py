@@ -15,7 +15,7 @@ from brlbench.contract.arguments import call, check_sees_rewards, names
 from brlbench.contract.external import ExternalAgent
 from brlbench.engine.environment import Environment, new_environment
 from brlbench.engine.journal import Decision, Journal, journal_path, opened
-from brlbench.engine.learners import _as_action, _steps
+from brlbench.engine.learners import as_action, take_steps
 from brlbench.engine.pool import Pool, batches
 from brlbench.engine.setting import Setting
 from brlbench.errors import Error, describe_exception
@@ -60,7 +60,7 @@ def _environments(setting: Setting, episodes: range, pool: Pool) -> Iterator[Env
 class _Episode:
     def __init__(self, agent: ExternalAgent, setting: Setting, env: Environment, stop: Event) -> None:
         self._agent, self._setting, self._env, self._stop = agent, setting, env, stop
-        self._outcomes = _steps.compiled_for(env, 0, 0, 0)(env, 0, 0, setting.protocol.horizon)  # not in its thread
+        self._outcomes = take_steps.compiled_for(env, 0, 0, 0)(env, 0, 0, setting.protocol.horizon)  # not in its thread
         self._rng = generator(env.rngs[0, 0])
         self._first_state: Any = self._rng.bit_generator.state
         self._learner: Any = None  # until the journal runs out
@@ -89,7 +89,7 @@ class _Episode:
             self._turn_to(2 * step + 1)
             observing = time.perf_counter() - started
             answer, acting = self._retried(self._learner.act, state)
-            if objection := setting.test.objection_to(state, action := _as_action(answer)):
+            if objection := setting.test.objection_to(state, action := as_action(answer)):
                 raise Error(objection)
         except Exception as error:  # not chained, since a traceback would show what is redacted here
             cause = str(error) if isinstance(error, Error) else describe_exception(error)

@@ -114,13 +114,13 @@ class OneByOne(_PythonPlayer):
 
     def _play(self, env: Environment, rows: slice, steps: range, learning: bool) -> None:
         learner, whereabouts, chosen = self._learner, env.whereabouts.data, env.chosen.data
-        self._step = self._step or _steps.compiled_for(env, 0, 0, 0)
+        self._step = self._step or take_steps.compiled_for(env, 0, 0, 0)
         outcomes = self._step(env, rows.start, steps.start, steps.stop)
         sees_reward, x = names(learner.observe, "reward"), int(env.states[rows.start, steps.start])
         for t in steps:
             whereabouts[1] = t
             if type(u := learner.act(x)) is not int:
-                u = _as_action(u)
+                u = as_action(u)
             chosen[0] = u
             y, reward, following = next(outcomes)
             if learning and sees_reward:
@@ -155,7 +155,7 @@ class Batched(_PythonPlayer):
 
 
 @entry
-def _steps(env: Environment, episode: int, first: int, last: int) -> Iterator[tuple[int, float, int]]:
+def take_steps(env: Environment, episode: int, first: int, last: int) -> Iterator[tuple[int, float, int]]:
     """For each action that is put in `env.chosen`: the successor, the reward and the next step's state.
 
     A generator, because handing the environment to a kernel takes far longer than a step.
@@ -173,7 +173,7 @@ def _step_batch(env: Environment, low: int, t: int, u: Array, y: Array, rewards:
         following[lane] = env.states[low + lane, min(t + 1, env.states.shape[1] - 1)]
 
 
-def _as_action(returned: Any) -> int:
+def as_action(returned: Any) -> int:
     """Libraries give an action as an array of one."""
     try:
         return operator.index(returned.item() if hasattr(returned, "item") else returned)

@@ -18,7 +18,6 @@ from brlbench.problems.problem import MDPs
 from brlbench.solvers.known import values_with_resets
 
 _PATHS_A_BATCH = 4096
-_MIXTURE_SECONDS = 20
 
 
 class Ceiling(Model):
@@ -78,7 +77,7 @@ class Walks(Ceiling):
         }
 
     def needs(self, setting: Setting) -> tuple[float, float]:
-        return 3 * _MIXTURE_SECONDS, 1e9
+        return 60, 1e9
 
 
 class Relaxation(Ceiling):
@@ -106,9 +105,4 @@ class Relaxation(Ceiling):
         return paths * (3e-6 + 1.5 * lookahead_seconds(test)), max(self.beam, _PATHS_A_BATCH) * bytes_a_path
 
 
-CEILINGS: dict[str, type[Ceiling]] = {
-    "known_mdp": KnownMDP,
-    "exact": Exact,
-    "walks": Walks,
-    "relaxation": Relaxation,
-}  # by cell type
+CEILINGS: dict[str, type[Ceiling]] = {"known_mdp": KnownMDP, "exact": Exact, "walks": Walks, "relaxation": Relaxation}

@@ -13,8 +13,8 @@ import numpy as np
 from brlbench.arrays import Array
 from brlbench.kernels.jit import kernel
 
-_REFINEMENTS = 5  # each gains at least five digits
-_LAST_BITS = 1e-15
+REFINEMENTS = 5  # each gains at least five digits
+LAST_BITS = 1e-15
 
 
 class Care(NamedTuple):
@@ -26,7 +26,7 @@ class Care(NamedTuple):
 @kernel
 def refine(t: Any) -> None:
     states, residual = len(t.policy), t.care.residual
-    for _ in range(_REFINEMENTS):
+    for _ in range(REFINEMENTS):
         exact = True
         for x in range(states):
             row = t.policy[x]
@@ -34,7 +34,7 @@ def refine(t: Any) -> None:
             for y in range(states):
                 term = t.weights[y, row] * t.inverse[y, states]
                 total, size = total + term, size + abs(term)
-            residual[x] = total if abs(total) > _LAST_BITS * (size + t.tolerance) else 0.0
+            residual[x] = total if abs(total) > LAST_BITS * (size + t.tolerance) else 0.0
             exact &= residual[x] == 0
         if exact:
             return

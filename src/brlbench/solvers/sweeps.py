@@ -17,12 +17,11 @@ from brlbench.kernels.jit import inline, kernel
 from brlbench.kernels.loops import mean
 from brlbench.kernels.sizes import Size
 from brlbench.solvers import planning
+from brlbench.solvers.careful import LAST_BITS, REFINEMENTS
 from brlbench.solvers.scale import Scale, relative_error, tolerance
 from brlbench.solvers.slots import BySuccessor, Weights, ahead, weights_for, write_weights
 from brlbench.solvers.tableau import Plain
 
-_REFINEMENTS = 5  # of the values, from their own residuals
-_LAST_BITS = 1e-15
 _UNREACHED, _REACHED, _PASSED = range(3)
 _MOST_REACHED = 0.25  # of the states, past which it is faster to take them all
 _GAIN = 0.1  # what summing a geometric series must leave of the residual, at most
@@ -159,10 +158,10 @@ def _add_series(s: Sweeps, count: int, precision: float) -> None:
 @inline
 def _evaluate(s: Sweeps) -> None:
     precision = s.tolerance * (1 - s.discount) / 4  # of a residual, so that V is off by less than the tolerance
-    for _ in range(_REFINEMENTS):
+    for _ in range(REFINEMENTS):
         mean_value, count = mean(s.values), 0
         for x in range(len(s.values)):
-            s.terms[0, x] = _gap(s, x, np.uint64(s.policy[x]), mean_value, _LAST_BITS, precision)
+            s.terms[0, x] = _gap(s, x, np.uint64(s.policy[x]), mean_value, LAST_BITS, precision)
             s.reach.states[count], s.reach.status[x] = x, _REACHED if s.terms[0, x] else _UNREACHED
             count += s.terms[0, x] != 0
         if not count:
@@ -178,10 +177,10 @@ def _improve(s: Sweeps) -> bool:
         highest_rise = max(highest_rise, s.values[x] - s.priced[x])
     for x in range(len(s.values)):
         own_rise, best, gain = s.values[x] - s.priced[x], s.policy[x], 0.0
-        slack = s.discount * highest_rise - own_rise + _LAST_BITS * (abs(highest_rise) + abs(own_rise))
+        slack = s.discount * highest_rise - own_rise + LAST_BITS * (abs(highest_rise) + abs(own_rise))
         s.priced[x] = s.values[x]
         for row in range(np.uint64(x * s.actions), np.uint64((x + 1) * s.actions)):
-            s.advantage[row] = s.advantage[row] * (1 - _LAST_BITS) + slack
+            s.advantage[row] = s.advantage[row] * (1 - LAST_BITS) + slack
             if s.advantage[row] > 0:
                 s.advantage[row] = _advantage(s, x, row, mean_value)
                 if s.advantage[row] > gain:
