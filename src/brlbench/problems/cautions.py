@@ -1,5 +1,7 @@
 """What is allowed for a test, but may not be what its author meant."""
 
+from collections.abc import Iterator
+
 from brlbench.beliefs.listing import possible_steps
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.domains import built_in
@@ -9,30 +11,22 @@ from brlbench.problems.terminal import terminal_states
 from brlbench.protocol import Protocol
 
 
-def cautions(test: Problem, protocol: Protocol) -> list[str]:
-    found = _one_life(test, protocol), _unlike_rl2(test, protocol)
-    return [caution for caution in found if caution]
-
-
-def _unlike_rl2(test: Problem, protocol: Protocol) -> str | None:
+def cautions(test: Problem, protocol: Protocol) -> Iterator[str]:
+    if not protocol.reset_every and _can_end(test):
+        yield (
+            "a terminal state absorbs and nothing resets, so an agent has one life; "
+            "for more, give the problem `terminal: restart`, or the study `reset_every`"
+        )
     theirs = built_in("random_mdp")
-    if protocol._replace(horizon=theirs.protocol.horizon) != theirs.protocol or test.digest != theirs.digest:
-        return None
-    return (
-        f"the discount is {protocol.discount}, so scores cannot be compared with those of the RL² paper; "
-        "the test `rl2_mdp` has the same MDPs with its protocol, 10 undiscounted rounds of 10 steps"
-    )
+    if protocol._replace(horizon=theirs.protocol.horizon) == theirs.protocol and test.digest == theirs.digest:
+        yield (
+            f"the discount is {protocol.discount}, so scores cannot be compared with those of the RL² paper; "
+            "the test `rl2_mdp` has the same MDPs with its protocol, 10 undiscounted rounds of 10 steps"
+        )
 
 
-def _one_life(test: Problem, protocol: Protocol) -> str | None:
-    if protocol.reset_every or not isinstance(test, Distribution) or test.is_mixture:
-        return None
-    if not len(terminal := terminal_states(test)):
-        return None
+def _can_end(test: Problem) -> bool:
+    if not isinstance(test, Distribution) or test.is_mixture or not len(terminal := terminal_states(test)):
+        return False
     x, _, y = possible_steps(test.assumptions.rows.counts)
-    if not reachable(links(x, y, test.states), test.start_probabilities)[terminal].any():
-        return None
-    return (
-        "a terminal state absorbs and nothing resets, so an agent has one life; "
-        "for more, give the problem `terminal: restart`, or the study `reset_every`"
-    )
+    return bool(reachable(links(x, y, test.states), test.start_probabilities)[terminal].any())

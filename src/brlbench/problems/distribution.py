@@ -68,12 +68,12 @@ class Distribution(Problem):
                 raise Error("tied rows take no `axes`: outcomes are indexed [state, action, outcome]")
             self._assume(tables.tied_rows(outcomes, groups, counts), rewards, start, allowed)
             return
-        fixed = counts is None
-        given = in_our_order(probabilities, axes, "probabilities") if fixed else in_our_order(counts, axes, "counts")
-        rows, rewards, allowed = tables.checked(
-            given, in_our_order(rewards, axes, "rewards"), allowed, fixed, may_list=not self._samples_its_own_way
+        what, given, kind = (
+            ("probabilities", probabilities, Certain) if counts is None else ("counts", counts, Dirichlet)
         )
-        self._assume(Certain(rows) if fixed else Dirichlet(rows), rewards, start, allowed)
+        given, rewards = in_our_order(given, axes, what), in_our_order(rewards, axes, "rewards")
+        rows, rewards, allowed = tables.checked(given, rewards, allowed, what, may_list=not self._samples_its_own_way)
+        self._assume(kind(rows), rewards, start, allowed)
 
     @classmethod
     def of_rows(cls, rows: RowPrior, rewards: Any, start: ArrayLike = 0, allowed: Any = None) -> Self:
@@ -170,7 +170,7 @@ class Distribution(Problem):
         mdps = self._draw_as_assumed(keys)
         if not self._samples_its_own_way:
             return mdps
-        drawn = np.array([tables.transition_rows(self.sample(generator(key)), True) for key in keys])
+        drawn = np.array([tables.transition_rows(self.sample(generator(key)), "probabilities") for key in keys])
         if drawn.shape[1:] != self.shape:
             raise Error(f"{type(self).__name__}.sample gave the shape {drawn.shape[1:]}, not {self.shape}")
         return self._without_forbidden(mdps.dense()._replace(transitions=drawn))

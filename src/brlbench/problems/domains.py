@@ -8,17 +8,19 @@ from typing import Any, cast
 import numpy as np
 
 from brlbench import limits
+from brlbench.beliefs.belief import RowPrior
 from brlbench.beliefs.dirichlet import Dirichlet
 from brlbench.beliefs.listing import Listing, as_listing, scaled
 from brlbench.beliefs.sparse import Sparse
 from brlbench.beliefs.tied import Tied
-from brlbench.errors import Error, suggestion
+from brlbench.errors import Error
 from brlbench.problems import hidden
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.families import DeepSea
 from brlbench.problems.hidden import with_protocol
 from brlbench.problems.maze import MOVES, Maze
 from brlbench.problems.problem import Problem
+from brlbench.problems.tables import tied_rows
 from brlbench.protocol import Protocol
 
 _CHAIN_REWARDS = [2, 0, 0, 0, 10]
@@ -185,31 +187,22 @@ RELATIVE_PRIORS = {
 @cache
 def built_in(name: str) -> Problem:
     """A built-in distribution or fixed MDP; `brlbench list` shows the names."""
-    for known, (_, build) in DOMAINS.items():
-        if known.lower() == str(name).lower():
-            return build()
-    raise Error(f"unknown distribution '{name}'; {suggestion(name, DOMAINS)}")
+    return DOMAINS[name][1]()
 
 
 def prior_for(name: str, test: Problem) -> Problem:
     """A built-in prior, which may take its shape and rewards from the test."""
-    shared = test.independent_rewards, test.start, test.allowed
-    match name.lower():
-        case "accurate":
-            return test
-        case "flat":
-            return Distribution.of_rows(Dirichlet(_all_alike(test, 1)), *shared)
-        case "vague":
-            return Distribution.of_rows(Dirichlet(_all_alike(test, 1 / test.states)), *shared)
-        case "sparse":
-            limits.check_shape(test.states, test.actions)
-            return Distribution.of_rows(Sparse(test.states, test.actions), *shared)
-    return built_in(name)
-
-
-def _all_alike(test: Problem, count: float) -> Any:
-    counts, truth = np.broadcast_to(float(count), test.shape), test.matching_belief
-    return as_listing(counts) if truth and isinstance(truth.rows.counts, Listing) else counts.copy()
+    if name == "accurate":
+        return test
+    if name in DOMAINS:
+        return built_in(name)
+    if name == "sparse":
+        limits.check_shape(test.states, test.actions)
+        rows: RowPrior = Sparse(test.states, test.actions)
+    else:
+        counts, truth = np.broadcast_to({"flat": 1.0, "vague": 1 / test.states}[name], test.shape), test.matching_belief
+        rows = Dirichlet(as_listing(counts) if truth and isinstance(truth.rows.counts, Listing) else counts.copy())
+    return Distribution.of_rows(rows, test.independent_rewards, test.start, test.allowed)
 
 
 def derive(source: Problem, scale: float = 1, add: float = 0, rewards: Any = None) -> Distribution:
@@ -220,12 +213,9 @@ def derive(source: Problem, scale: float = 1, add: float = 0, rewards: Any = Non
         raise Error("a family or a mixture of MDPs has no counts to derive from; derive from 'flat' or 'vague'")
     rows, rewards = source.assumptions.rows, source.reward_prior if rewards is None else rewards
     if isinstance(rows, Tied):
-        counts = scale * rows.group_counts + add
-        return Distribution(
-            counts, rewards, source.start, outcomes=rows.outcomes, groups=rows.groups, allowed=source.allowed
-        )
-    if not isinstance(rows, Sparse):
+        rows = tied_rows(rows.outcomes, rows.groups, scale * rows.group_counts + add)
+    elif not isinstance(rows, Sparse):
         return Distribution(scaled(rows.counts, scale, add), rewards, source.start, allowed=source.allowed)
-    if (scale, add) != (1, 0):
+    elif (scale, add) != (1, 0):
         raise Error("the sparse prior has no counts to scale or add to")
     return Distribution.of_rows(rows, rewards, source.start, source.allowed)

@@ -1,6 +1,7 @@
 """An MDP from a list of its transitions, as CSV files and Gymnasium give them."""
 
 from collections.abc import Sequence
+from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,10 +38,8 @@ def arrays_of(edges: Edges, start: Any, weights: str = "probabilities") -> dict[
     stays = x, u, x, np.ones(len(x)), np.zeros(len(x)), np.zeros(len(x), bool)
     rows, rewards, listed = merged(Edges._make([*map(np.append, edges[:6], stays), *edges[6:]]))
 
-    def place(state: int, action: int | None = None) -> str:
-        return f"state {edges.state_names[state]}" + (
-            "" if action is None else f", action {edges.action_names[action]}"
-        )
+    def place(*indices: int) -> str:
+        return tables.place_named(*map(getitem, (edges.state_names, edges.action_names), indices))
 
     allowed = tables.action_mask(tables.take_out_infinities(rows, rewards), rows.shape[:2], place)
     tables.replace_forbidden(allowed, rows, rewards)

@@ -1,6 +1,6 @@
 """Problems that no belief here matches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -24,8 +24,6 @@ class DeepSea(Problem):
     """
 
     def __init__(self, size: int) -> None:
-        if size < 2:
-            raise Error("deep_sea needs a size of 2 or more")
         limits.check_shape(size * size, 2)
         self.protocol, self._size = Protocol(reset_every=size), size
         cells = np.arange(size * size)
@@ -45,6 +43,9 @@ class DeepSea(Problem):
 
 class Family(Problem):
     """The MDPs that a user's function draws. Its own rewards and start are those of one draw, for priors to take."""
+
+    function: str = ""  # these two, if a study names it
+    files: Sequence[str] = ()
 
     def __init__(
         self, sampler: Sampler | None, identity: bytes, rewards: RewardPrior, start: Array, allowed: Array | None

@@ -61,10 +61,6 @@ def _names(present: list[str], keys: dict[str, str] | None) -> dict[str, str]:
     return {name.lower(): name for name in others if name.lower() in {*_ARRAYS} - taken} | given
 
 
-def read_dat(content: bytes) -> Distribution:
-    return parse_dat(content.decode("utf-8-sig", errors="replace"))
-
-
 def parse_dat(text: str) -> Distribution:
     """After the header: states, actions, start; counts; a reward type; rewards. Rows are action-major."""
     lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip()]

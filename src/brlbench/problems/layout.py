@@ -10,6 +10,7 @@ from brlbench import limits
 from brlbench.arrays import Array
 from brlbench.beliefs.listing import Table, pays_to_list, table_of
 from brlbench.errors import Error
+from brlbench.problems.tables import as_numbers
 
 _OURS = ["state", "action", "next"]
 
@@ -19,10 +20,14 @@ def in_our_order(values: Any, axes: Any, what: str) -> Any:
     order = _order(_OURS if axes is None else axes)
     if isinstance(values, Mapping) or (axes is None and not _holds_sparse(values)):
         return values
-    if axes is None and not hasattr(values, "toarray"):
-        raise Error(f"{what} are a list of sparse matrices, so give `axes`: [action, state, next] for one an action")
-    if (table := _of_matrices(values, order)) is not None:
-        return table
+    if _holds_sparse(values) and not hasattr(values, "toarray"):
+        if axes is None:
+            raise Error(
+                f"{what} are a list of sparse matrices, so give `axes`: [action, state, next] for one an action"
+            )
+        values = [part if hasattr(part, "toarray") else as_numbers(part, what, copy=False) for part in values]
+        if (table := _of_matrices(values, order)) is not None:
+            return table
     array = _dense(values, what)
     if what == "rewards":
         _refuse_vector(array, order)
@@ -61,9 +66,9 @@ def _holds_sparse(values: Any) -> bool:
     return hasattr(values, "toarray") or (listed and np.iterable(values) and any(hasattr(v, "toarray") for v in values))
 
 
-def _of_matrices(values: Any, order: list[int]) -> Table:
-    """A list of large sparse matrices, without writing out their zeros. None for anything else."""
-    if hasattr(values, "toarray") or not _holds_sparse(values) or len({np.shape(part) for part in values}) > 1:
+def _of_matrices(values: list[Any], order: list[int]) -> Table:
+    """Without writing out their zeros. None unless they are large, and fit together."""
+    if len({np.shape(part) for part in values}) > 1:
         return None
     given = len(values), *np.shape(values[0])
     if len(given) != 3 or (shape := tuple(given[axis] for axis in order))[0] != shape[2] or not pays_to_list(shape):
@@ -77,15 +82,10 @@ def _of_matrices(values: Any, order: list[int]) -> Table:
 
 
 def _dense(values: Any, what: str) -> Array:
-    try:
-        if _holds_sparse(values):
-            parts = [values] if hasattr(values, "toarray") else list(values)
-            if (size := sum(np.prod(np.shape(part), dtype=float) for part in parts)) > limits.TRANSITIONS:
-                raise Error(f"{size:,.0f} {what}, with their zeros, are past the limit of {limits.TRANSITIONS:,}")
-            dense = [part.toarray() if hasattr(part, "toarray") else part for part in parts]
-            values = dense[0] if hasattr(values, "toarray") else dense
-        return np.asarray(values, dtype=float)
-    except Error:
-        raise
-    except (TypeError, ValueError, OverflowError) as error:
-        raise Error(f"{what} must be a rectangular array of numbers ({error})") from None
+    if hasattr(values, "toarray"):
+        return _dense([values], what)[0]
+    if _holds_sparse(values):
+        if (size := sum(np.prod(np.shape(part), dtype=float) for part in values)) > limits.TRANSITIONS:
+            raise Error(f"{size:,.0f} {what}, with their zeros, are past the limit of {limits.TRANSITIONS:,}")
+        values = [part.toarray() if hasattr(part, "toarray") else part for part in values]
+    return as_numbers(values, what, copy=False)

@@ -8,14 +8,12 @@ import numpy as np
 
 from brlbench import limits
 from brlbench.arrays import Array
-from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.belief import RewardPrior
 from brlbench.beliefs.hypotheses import Hypotheses, Rows, expected_reward, hypotheses_of, outcomes, variant_of
 from brlbench.beliefs.mixture import Weighted
 from brlbench.beliefs.rewards import Bernoulli, Known, Normal
 from brlbench.errors import Error
 from brlbench.kernels import streams
-from brlbench.problems import tables
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.edges import Edges, merged
 from brlbench.problems.problem import MDPs, Problem, load_mdp, values_by_induction
@@ -91,9 +89,7 @@ class Mixture(Distribution):
     def __init__(self, prior: Weighted, start: Any, allowed: Any = None, symmetries: Array | None = None) -> None:
         """Each of `symmetries` lists where the states and then the actions go. It is a hint, and is checked."""
         self.weighted, self.weights, self.symmetries = prior, prior.weights, symmetries
-        allowed = tables.action_mask(allowed, prior.counts.shape[:2])
-        self.assumptions = Assumptions(prior, prior, allowed)
-        Problem.__init__(self, prior, tables.start_probabilities(start, len(prior.counts)), allowed)
+        self._assume(prior, prior, start, allowed)
 
     def __repr__(self) -> str:
         return f"<mixture of {len(self.weights):,} MDPs: {self.states} states, {self.actions} actions>"

@@ -8,13 +8,7 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.beliefs import mixture
-from brlbench.beliefs.belief import (
-    Belief,
-    catch_up,
-    count,
-    draw_mdp,
-    forget,
-)
+from brlbench.beliefs.belief import Belief, catch_up, count, draw_mdp, forget
 from brlbench.errors import Error
 from brlbench.kernels.jit import entry
 from brlbench.problems.problem import Problem, one_key

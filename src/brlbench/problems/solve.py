@@ -42,7 +42,7 @@ def solve(transitions: ArrayLike, rewards: ArrayLike, discount: float, horizon: 
         raise Error("a discount of 1 needs a horizon")
     with explained("horizon"):
         horizon = TypeAdapter(Steps | None).validate_python(horizon)
-    probabilities, known, allowed = checked(transitions, rewards, None, normalised=True)
+    probabilities, known, allowed = checked(transitions, rewards, None, "probabilities")
     if not isinstance(known, Known):
         raise Error("rewards must be an array of numbers")
     table = known.means

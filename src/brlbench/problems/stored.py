@@ -3,6 +3,7 @@
 from typing import Any
 
 from brlbench.arrays import Array
+from brlbench.beliefs.belief import RowPrior
 from brlbench.beliefs.dirichlet import Certain, Dirichlet
 from brlbench.beliefs.hypotheses import Rows, with_odd
 from brlbench.beliefs.listing import restored
@@ -13,7 +14,7 @@ from brlbench.problems.distribution import Distribution
 from brlbench.problems.families import DeepSea, Family
 from brlbench.problems.mixture import Mixture
 from brlbench.problems.problem import Problem
-from brlbench.problems.tables import reward_prior, transition_rows
+from brlbench.problems.tables import reward_prior, tied_rows, transition_rows
 
 
 def from_arrays(arrays: dict[str, Array]) -> Problem:
@@ -25,20 +26,19 @@ def from_arrays(arrays: dict[str, Array]) -> Problem:
     if "sampler" in arrays:
         return Family(None, arrays["sampler"].tobytes(), rewards, start, allowed)
     if "sparse_alpha" in arrays:
-        return Distribution.of_rows(Sparse(*arrays["sparse_alpha"].shape), rewards, start, allowed)
-    if "outcomes" in arrays:
-        tied: dict[str, Any] = {name: arrays[name] for name in ("outcomes", "groups")}
-        return Distribution(arrays["group_counts"], rewards, start, allowed=allowed, **tied)
-    fixed = (probabilities := restored("probabilities", arrays)) is not None
-    rows = transition_rows(probabilities if fixed else restored("counts", arrays), fixed)  # listed only if it was
-    return Distribution.of_rows(Certain(rows) if fixed else Dirichlet(rows), rewards, start, allowed)
+        rows: RowPrior = Sparse(*arrays["sparse_alpha"].shape)
+    elif "outcomes" in arrays:
+        rows = tied_rows(arrays["outcomes"], arrays["groups"], arrays["group_counts"])
+    elif (probabilities := restored("probabilities", arrays)) is not None:
+        rows = Certain(transition_rows(probabilities, "probabilities"))  # listed only if it was
+    else:
+        rows = Dirichlet(transition_rows(restored("counts", arrays), "counts"))
+    return Distribution.of_rows(rows, rewards, start, allowed)
 
 
 def _mixture(arrays: dict[str, Array]) -> Mixture:
-    rows, actions = (
-        Rows(*(arrays[f"variant_{name}"] for name in Rows._fields)),
-        len(arrays["variant"]) // len(arrays["start"]),
-    )
+    rows = Rows(*(arrays[f"variant_{name}"] for name in Rows._fields))
+    actions = len(arrays["variant"]) // len(arrays["start"])
     table = with_odd(rows, arrays["first_variant"], arrays["variant"], actions)
     prior = Weighted(table, arrays["weights"], arrays.get("rewards"))
     return Mixture(prior, arrays["start"], arrays.get("allowed"), arrays.get("symmetries"))

@@ -8,6 +8,7 @@ import numpy as np
 
 from brlbench import limits
 from brlbench.arrays import Array
+from brlbench.beliefs.belief import RewardPrior
 from brlbench.beliefs.listing import (
     Listing,
     Table,
@@ -18,6 +19,7 @@ from brlbench.beliefs.listing import (
     table_of,
     without_zeros,
 )
+from brlbench.beliefs.mixture import Weighted
 from brlbench.beliefs.rewards import Bernoulli, Known, Normal
 from brlbench.beliefs.tied import Tied
 from brlbench.errors import Error, suggestion
@@ -30,15 +32,12 @@ _REWARD_KINDS: dict[str, dict[str, float]] = {
 }
 
 
-def _numbered(*place: Any) -> str:
+def place_named(*place: Any) -> str:
     return ", ".join(f"{axis} {index}" for axis, index in zip(("state", "action", "next state"), place, strict=False))
 
 
-def checked(
-    rows: Any, rewards: Any, allowed: Any, normalised: bool, may_list: bool = False
-) -> tuple[Table, Any, Array]:
+def checked(rows: Any, rewards: Any, allowed: Any, what: str, may_list: bool = False) -> tuple[Table, Any, Array]:
     """The mask also forbids what may pay −∞. Rewards that are no table are left for `reward_prior`."""
-    what = "probabilities" if normalised else "counts"
     rows = _transition_table(rows, what, may_list)
     allowed = action_mask(allowed, rows.shape[:2])
     if not isinstance(rewards, Mapping | Known | Normal | Bernoulli):
@@ -51,16 +50,15 @@ def checked(
     return _checked_rows(rows, what), rewards, allowed
 
 
-def action_mask(allowed: Any, shape: tuple[int, ...], name: Callable[..., str] = _numbered) -> Array:
-    mask = np.ones(shape) if allowed is None else _numbers(allowed, "allowed")
+def action_mask(allowed: Any, shape: tuple[int, ...], name: Callable[..., str] = place_named) -> Array:
+    mask = np.ones(shape) if allowed is None else as_numbers(allowed, "allowed")
     if mask.shape != shape or not np.isin(mask, (0, 1)).all():
         raise Error(f"allowed must be true or false for each [state, action], with the shape {shape}")
     refuse_where(mask.sum(axis=1) == 0, "every action is forbidden", name)
     return mask.astype(bool)
 
 
-def transition_rows(values: Any, normalised: bool) -> Table:
-    what = "probabilities" if normalised else "counts"
+def transition_rows(values: Any, what: str) -> Table:
     return _checked_rows(_transition_table(values, what, isinstance(values, Listing)), what)
 
 
@@ -90,7 +88,7 @@ def replace_forbidden(allowed: Array, *tables: Table) -> None:
                 array[..., states, actions, :] = array[..., states, allowed.argmax(axis=1)[states], :]
 
 
-def rescale_rounded(rows: Table, name: Callable[..., str] = _numbered) -> None:
+def rescale_rounded(rows: Table, name: Callable[..., str] = place_named) -> None:
     """In place, for probabilities written with few digits."""
     rows = stored_numbers(rows)[0]
     totals = rows.sum(axis=2)
@@ -118,14 +116,14 @@ def links(states: Array, next_states: Array, count: int) -> Any:
 def _transition_table(values: Any, what: str, may_list: bool) -> Table:
     if isinstance(values, Listing) and may_list:
         return deepcopy(values)
-    rows = _numbers(values, what, copy=False)
+    rows = as_numbers(values, what, copy=False)
     if rows.ndim != 3 or rows.shape[0] != rows.shape[2] or not rows.size:
         hint = "; for another order give `axes`, such as [action, state, next]" if rows.ndim == 3 else ""
         raise Error(f"{what} must be indexed [state, action, next state], but have shape {rows.shape}{hint}")
     if may_list and isinstance(listed := without_zeros(rows), Listing):
         return listed
     limits.check_shape(*rows.shape[:2])
-    return _numbers(rows, what)
+    return as_numbers(rows, what)
 
 
 def _checked_rows(rows: Table, what: str) -> Table:
@@ -140,7 +138,7 @@ def _checked_rows(rows: Table, what: str) -> Table:
 def _broadcast_rewards(values: Any, shape: tuple[int, ...], listed: bool = False) -> Table:
     if listed and isinstance(values, Listing) and values.shape == shape:
         return deepcopy(values)
-    rewards = _numbers(values, "rewards", copy=not listed)
+    rewards = as_numbers(values, "rewards", copy=not listed)
     if rewards.ndim == 2:
         if rewards.shape != shape[:2]:
             raise Error(f"rewards by [state, action] must have shape {shape[:2]}, not {rewards.shape}")
@@ -163,9 +161,9 @@ def _listed_rewards(whole: Array) -> Listing:
     return Listing(bare.successors, bare.values, np.broadcast_to(bare.others, (states, *bare.others.shape[1:])) + 0.0)
 
 
-def reward_prior(given: Any, shape: tuple[int, ...], listed: bool = False) -> Known | Normal | Bernoulli:
+def reward_prior(given: Any, shape: tuple[int, ...], listed: bool = False) -> RewardPrior:
     """From a table of known rewards, `{"normal": {...}}` or `{"bernoulli": {...}}`."""
-    if isinstance(given, Known | Normal | Bernoulli):
+    if isinstance(given, Known | Normal | Bernoulli | Weighted):
         return given
     if not isinstance(given, Mapping):
         return Known(reward_table(given, shape, listed))
@@ -179,7 +177,7 @@ def reward_prior(given: Any, shape: tuple[int, ...], listed: bool = False) -> Kn
     for name, value in (defaults | with_keys(dict(values), defaults)).items():
         if name not in defaults:
             raise Error(f"{kind} rewards have no '{name}'; {suggestion(name, defaults)}")
-        table, what = _numbers(value, name), f"the values of {name}"
+        table, what = as_numbers(value, name), f"the values of {name}"
         if table.shape not in ((), shape[:2]):
             raise Error(f"{name} must be a number or a [state, action] array of shape {shape[:2]}, not {table.shape}")
         tables[name] = table = np.broadcast_to(table, shape[:2]).copy()
@@ -194,7 +192,11 @@ def reward_prior(given: Any, shape: tuple[int, ...], listed: bool = False) -> Kn
 def tied_rows(outcomes: Any, groups: Any, counts: Any) -> Tied:
     if outcomes is None or groups is None or counts is None:
         raise Error("tied rows need outcomes, groups and counts")
-    outcomes, groups, counts = _numbers(outcomes, "outcomes"), _numbers(groups, "groups"), _numbers(counts, "counts")
+    outcomes, groups, counts = (
+        as_numbers(outcomes, "outcomes"),
+        as_numbers(groups, "groups"),
+        as_numbers(counts, "counts"),
+    )
     if outcomes.ndim != 3 or not outcomes.size:
         raise Error(f"outcomes must be indexed [state, action, outcome], but have shape {outcomes.shape}")
     limits.check_shape(*outcomes.shape[:2])
@@ -213,7 +215,7 @@ def tied_rows(outcomes: Any, groups: Any, counts: Any) -> Tied:
 
 
 def start_probabilities(start: Any, states: int) -> Array:
-    values = _numbers(start, "start")
+    values = as_numbers(start, "start")
     if values.size == 1 and (values.ndim == 0 or states > 1):
         if values.item() not in range(states):
             raise Error(f"start must be a state from 0 to {states - 1}, not {values.item():g}")
@@ -223,7 +225,7 @@ def start_probabilities(start: Any, states: int) -> Array:
     return values if abs(values.sum() - 1) <= _EXACT else values / values.sum()
 
 
-def _numbers(values: Any, what: str, copy: bool = True) -> Array:
+def as_numbers(values: Any, what: str, copy: bool = True) -> Array:
     """A copy has no negative zeros."""
     try:
         array = np.asarray(values, dtype=float)
@@ -248,10 +250,12 @@ def _check_magnitude(values: Table, what: str) -> None:
 
 def _refuse_entries(table: Table, is_wrong: Callable[[Array], Array], problem: str) -> None:
     if isinstance(table, Listing):
-        refuse_where(is_wrong(table.values), problem, lambda x, u, slot: _numbered(x, u, table.successors[x, u, slot]))
+        refuse_where(
+            is_wrong(table.values), problem, lambda x, u, slot: place_named(x, u, table.successors[x, u, slot])
+        )
     refuse_where(is_wrong(stored_numbers(table)[-1]), problem)
 
 
-def refuse_where(wrong: Array, problem: str, name: Callable[..., str] = _numbered) -> None:
+def refuse_where(wrong: Array, problem: str, name: Callable[..., str] = place_named) -> None:
     if wrong.any():
         raise Error(f"{problem} at {name(*np.unravel_index(wrong.argmax(), wrong.shape))}")

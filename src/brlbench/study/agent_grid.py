@@ -17,6 +17,7 @@ from brlbench.study.agent_types import AgentType, agent_type, standard_type
 from brlbench.study.document import Document, Place
 from brlbench.study.model import AgentEntry
 from brlbench.study.sources import Sources
+from brlbench.study.user_code import UserCode
 
 
 class NamedAgent(NamedTuple):
@@ -29,12 +30,17 @@ class NamedAgent(NamedTuple):
 
 
 def expand_agents(entry: AgentEntry, place: Place, document: Document, sources: Sources) -> list[NamedAgent]:
+    if entry.name in sources.agents:
+        agent = sources.agents[entry.name]
+        return [
+            NamedAgent(entry.name, entry.type, AgentType(type(agent), sources.held[entry.name]), agent, entry, place)
+        ]
     with document.at(*place, "type"):
         kind = standard_type(entry.type)
         loaded = agent_type(kind, sources.folder, entry.files)
     cls, fields = loaded.cls, loaded.cls.model_fields
     with document.at(*place, known=[*fields, *AgentEntry.model_fields]), loaded.running():
-        if loaded.code:
+        if isinstance(loaded.code, UserCode):
             loaded.code.keep_in(sources)
         given = by_field_name(entry.model_extra or {}, cls)
         axes = {key: values for key, values in given.items() if _is_grid(cls, key, values)}

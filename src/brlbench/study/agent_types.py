@@ -2,8 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from brlbench import agents
 from brlbench.contract.agent import Agent
 from brlbench.errors import Error, suggestion
 from brlbench.kernels.cache import is_ours
+from brlbench.study.held_code import HeldCode
 from brlbench.study.model import AgentEntry
 from brlbench.study.user_code import UserCode, user_code
 
@@ -30,20 +31,16 @@ def standard_type(written: str) -> str:
 
 class AgentType(NamedTuple):
     cls: type[Agent]
-    code: UserCode | None = None
-    token: str = ""  # of an agent in hand, in place of its files' digest
+    code: UserCode | HeldCode | None = None
 
     @property
     def revision(self) -> str:
         """Changes whenever the code that determines the agent's results does."""
-        return str(getattr(self.cls, "results_revision", 1) if is_ours(self.cls) else 1) + (
-            f".{self.code.digest}" if self.code else self.token
-        )
+        own = getattr(self.cls, "results_revision", 1) if is_ours(self.cls) else 1
+        return f"{own}.{self.code.digest}" if self.code else str(own)
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        with self.code.running() if self.code else nullcontext():
-            yield
+    def running(self) -> AbstractContextManager[None]:
+        return self.code.running() if self.code else nullcontext()
 
 
 def agent_type(kind: str, folder: Path, files: Sequence[str] = ()) -> AgentType:

@@ -36,7 +36,7 @@ class PoolSpec:
     @cached_property
     def key(self) -> str:
         discount, horizon, reset_every = self.protocol
-        return digest(self.test_digest, self.seed, discount, horizon, self.revision, **_used(reset_every=reset_every))
+        return digest(self.test_digest, self.seed, discount, horizon, self.revision, reset_every=reset_every)
 
 
 @dataclass(frozen=True)
@@ -219,8 +219,8 @@ class Cell(Work):
         agent = spec.kind, spec.keyed, f"{self.pool.revision}.{spec.revision}"
         search = self.prior_digest, self.pool.seed, discount, horizon, offline.tuning
         tuned_for = self.scoring.measure if offline.tuning and self.scoring.measure != "score" else None
-        seldom = _used(reset_every=reset_every, measure=tuned_for, offline_seed=offline.seed)
-        return f"{slug(spec.kind)}-{digest(*agent, *search, **seldom)}"
+        found = digest(*agent, *search, reset_every=reset_every, measure=tuned_for, offline_seed=offline.seed)
+        return f"{slug(spec.kind)}-{found}"
 
     @cached_property
     def training_key(self) -> str:
@@ -233,8 +233,8 @@ class Cell(Work):
     def key(self) -> str:
         scoring = self.scoring
         others = [each.sample for each in stored_measures(scoring.measure, False)[2:] if each != REGRET]
-        seldom = _used(regret=scoring.has_regret, judge=self.judge, measures=others)
-        return f"{slug(self.spec.kind)}-{digest(self.search_key, self.pool.key, scoring.curves, **seldom)}"
+        parts = self.search_key, self.pool.key, scoring.curves
+        return f"{slug(self.spec.kind)}-{digest(*parts, regret=scoring.has_regret, judge=self.judge, measures=others)}"
 
 
 class Refusal(NamedTuple):
@@ -256,12 +256,9 @@ def seeds_among(cells: Iterable[Cell]) -> Iterator[list[Cell]]:
         yield list(same)
 
 
-def digest(*values: object, **named: object) -> str:
-    return hashlib.sha256(json.dumps([*values, *named.items()], sort_keys=True).encode()).hexdigest()[:16]
-
-
-def _used(**values: object) -> dict[str, object]:
-    return {name: value for name, value in values.items() if value}
+def digest(*values: object, **seldom_used: object) -> str:
+    used = [(name, value) for name, value in seldom_used.items() if value]
+    return hashlib.sha256(json.dumps([*values, *used], sort_keys=True).encode()).hexdigest()[:16]
 
 
 def slug(*names: str) -> str:

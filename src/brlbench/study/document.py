@@ -1,5 +1,6 @@
 """A YAML file as plain data that remembers its lines, so that errors can name their place."""
 
+import io
 import re
 import warnings
 from collections.abc import Collection, Iterator
@@ -33,6 +34,7 @@ class Document:
         self._is_file = text is None
         self.path, self._yaml, self._values = path, YAML(typ="safe", pure=True), 0
         self._lines: dict[Place, int] = {}
+        self.overridden: dict[Any, Place] = {}  # keys that the experiment being read gives for itself, and where
         with self.at():
             self.text = _read(path) if text is None else text
             try:
@@ -60,7 +62,7 @@ class Document:
             raise self._error(place, str(error)) from None
 
     def _error(self, place: Place, message: str) -> PlacedError:
-        place = _fold(place)
+        place = _fold((*self.overridden.get(place[0], ()), *place) if place else ())
         while place and place not in self._lines:
             place = place[:-1]
         return self._error_on(self._lines[place] if place else None, message)
@@ -118,6 +120,11 @@ class Document:
                     raise self._error_on(line, "<< merges only keys and values")
                 inherited = self._convert(source, place, depth + 1) | inherited
         return inherited | own
+
+
+def as_yaml(data: Any) -> str:
+    YAML().dump(data, text := io.StringIO())
+    return text.getvalue()
 
 
 def _read(path: Path) -> str:

@@ -5,8 +5,8 @@ is no parameter. Those `values` go in the ledger, and if one changes the user is
 connection must not make it pay again, and a new prompt must not get the old answers.
 """
 
+import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from brlbench.contract.external import ExternalAgent, incidental_to
 from brlbench.contract.identity import Walk, is_code
 from brlbench.redaction import redacted
 from brlbench.study.cells import digest
-from brlbench.study.isolation import InPlace
+from brlbench.study.isolation import Imports, Isolation
 from brlbench.study.reads import VALUE
 
 
@@ -30,18 +30,18 @@ _origins: dict[_State, _State] = {}  # what an object does to itself as it runs,
 _tokens: dict[int, tuple[Any, str]] = {}  # what no hash covers is known for as long as this process lasts
 
 
-class HeldCode:
+class HeldCode(Isolation):
+    """The caller has loaded it: imports stay as they are, and only what is read is noted."""
+
     def __init__(self, held: Agent | Callable[..., Any], home: Path) -> None:
-        self.held, self.home = held, home
         state, walk = _state_of(held)
-        self._state = _origins.get(state, state)
+        super().__init__(home)
+        self.held, self._codes, self._state = held, walk.codes, _origins.get(state, state)
         self.unseen = [] if isinstance(held, ExternalAgent) else sorted(set(map(_name_of, walk.unseen)))
         self.digest, self.values = uuid4().hex if self.unseen else self._state.digest, dict(self._state.values)
         self.text = " ".join(f"'{word}'" for word in walk.words)  # in which to look for files and variables
-        self._watch(walk.codes)
 
-    def running(self) -> AbstractContextManager[None]:
-        return self._isolation.entered()
+    running = Isolation.entered
 
     def __call__(self, *arguments: Any) -> Any:
         with self.running():
@@ -51,17 +51,20 @@ class HeldCode:
         """Once it has run."""
         _origins[_state_of(self.held)[0]] = self._state
 
-    def _watch(self, codes: set[CodeType]) -> None:
-        self._isolation = InPlace(self.home, codes)
-        self.reads = self._isolation.reads
+    def holds(self, code: CodeType) -> bool:
+        """Not by its file, which also has the call that runs the engine."""
+        return code in self._codes
+
+    def _swap(self, new: Imports) -> Imports:
+        return Imports(sys.path[:], {}, sys.dont_write_bytecode)
 
     def __getstate__(self) -> tuple[Any, ...]:
         """Another process notes for itself what is read."""
-        return self.held, self.home, self._isolation.codes
+        return self.held, self.home, self._codes
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.held, self.home, codes = state
-        self._watch(codes)
+        self.held, home, self._codes = state
+        super().__init__(home)
 
 
 def _state_of(held: Any) -> tuple[_State, Walk]:

@@ -1,19 +1,18 @@
 """A study given as Python data. What YAML can hold becomes its text; other agents and problems stay in hand."""
 
 import hashlib
-import io
 import json
 import re
 import sys
 import unicodedata
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ruamel.yaml import YAML
 
 from brlbench import limits
 from brlbench.contract.agent import Agent, parameters_of
@@ -23,7 +22,7 @@ from brlbench.problems.distribution import Distribution
 from brlbench.problems.families import Family
 from brlbench.study.agent_grid import label
 from brlbench.study.agent_types import BUILT_IN, checked
-from brlbench.study.document import Document
+from brlbench.study.document import Document, as_yaml
 from brlbench.study.held_code import HeldCode
 from brlbench.study.model import AgentEntry
 from brlbench.study.problems import problem_of
@@ -51,11 +50,9 @@ def study_from(given: Mapping[str, Any]) -> tuple[Document, Sources]:
         is_named = isinstance(agents, Mapping) and "type" not in agents
         named = agents.items() if is_named else [(None, agent) for agent in as_list(agents)]
         data["agents"] = [_agent_entry(name, agent, sources) for name, agent in named]
-    text = io.StringIO()
-    if held := [*sources.agents, *sources.problems]:
-        text.write(f"{IN_HAND} {json.dumps(held)}\n")
-    YAML().dump(_plain(data), text)
-    return Document(Path("study"), text.getvalue()), sources
+    held = [*sources.agents, *sources.problems]
+    heading = f"{IN_HAND} {json.dumps(held)}\n" if held else ""
+    return Document(Path("study"), heading + as_yaml(_plain(data))), sources
 
 
 def warn_of_the_unseen(sources: Sources) -> None:
@@ -85,8 +82,9 @@ def _problem_entry(name: str, source: Any, sources: Sources) -> Any:
     """None for one that stays in hand."""
     if isinstance(source, str | PathLike):
         return {"file" if Path(source).suffix else "from": str(source)}
-    if isinstance(source, Mapping) and _is_plain(source):
-        return source
+    if isinstance(source, Mapping):
+        with suppress(Error):
+            return _plain(source)
     problem = sources.problems[str(name)] = problem_of(source, {}, None)
     if type(problem) is Family and problem.sampler:
         code = HeldCode(problem.sampler, sources.folder)
@@ -134,11 +132,3 @@ def _plain(data: Any) -> Any:
         raise Error(f"a study cannot hold {value!r:.60} there")
 
     return json.loads(json.dumps(data, default=convert))
-
-
-def _is_plain(data: Any) -> bool:
-    try:
-        _plain(data)
-    except Error:
-        return False
-    return True

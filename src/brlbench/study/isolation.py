@@ -21,24 +21,24 @@ from brlbench.study.reads import Reads
 _MAIN = ("__main__", "__mp_main__")
 
 
-class _Imports(NamedTuple):
+class Imports(NamedTuple):
     path: list[str]
     modules: dict[str, ModuleType]
     without_bytecode: bool
 
 
 class Isolation:
-    """For code that lies in `folder`, or in `package`, which counts as the user's even if it is installed."""
+    """For code that lies in `home`, or in `package`, which counts as the user's even if it is installed."""
 
-    def __init__(self, folder: Path, package: Path | None = None) -> None:
+    def __init__(self, home: Path, package: Path | None = None) -> None:
         self.ran: set[Path] = set()
         self.code_names: set[str] = set()  # the same files, as their frames name them
-        self.package, self.reads = package, Reads()
+        self.home, self.package, self.reads = home, package, Reads()
         self.owns = cache(self._owns)
         path = list(_entered[0][1].path if _entered else sys.path)
         first_own = next((i for i, entry in enumerate(path) if _is_users_folder(Path(entry).absolute())), len(path))
-        path.insert(first_own, str(folder))
-        self._imports = _Imports(path, {}, without_bytecode=True)  # bytecode can outlive a quick edit
+        path.insert(first_own, str(home))
+        self._imports = Imports(path, {}, without_bytecode=True)  # bytecode can outlive a quick edit
         importlib.invalidate_caches()
         _watch_what_runs()
 
@@ -52,11 +52,8 @@ class Isolation:
             yield
         finally:
             self._imports = self._swap(_entered.pop()[1])
-            self.ran |= self.imported()  # extension modules too
-
-    def imported(self) -> set[Path]:
-        files = (vars(module).get("__file__") for module in self._imports.modules.values())
-        return {Path(normpath(file)) for file in files if file}
+            files = (vars(module).get("__file__") for module in self._imports.modules.values())
+            self.ran |= {Path(normpath(file)) for file in files if file}  # extension modules too
 
     def holds(self, code: CodeType) -> bool:
         return code.co_filename in self.code_names
@@ -67,13 +64,13 @@ class Isolation:
             return False
         return bool(self.package and path.is_relative_to(self.package)) or not is_installed(path)
 
-    def _swap(self, new: _Imports) -> _Imports:
+    def _swap(self, new: Imports) -> Imports:
         modules = {
             name: module
             for name, module in list(sys.modules.items())
             if (place := location(module)) and self.owns(place) and name not in _MAIN
         }
-        old = _Imports(sys.path[:], modules, sys.dont_write_bytecode)
+        old = Imports(sys.path[:], modules, sys.dont_write_bytecode)
         for name in modules:
             del sys.modules[name]
         sys.modules.update(new.modules)
@@ -81,22 +78,7 @@ class Isolation:
         return old
 
 
-class InPlace(Isolation):
-    """For functions that the caller has loaded: imports stay as they are, and only what is read is noted."""
-
-    def __init__(self, folder: Path, codes: set[CodeType]) -> None:
-        super().__init__(folder)
-        self.codes = codes
-
-    def holds(self, code: CodeType) -> bool:
-        """Not by its file, which also has the call that runs the engine."""
-        return code in self.codes
-
-    def _swap(self, new: _Imports) -> _Imports:
-        return _Imports(sys.path[:], {}, sys.dont_write_bytecode)
-
-
-_entered: list[tuple[Isolation, _Imports]] = []  # innermost last, each with what it displaced
+_entered: list[tuple[Isolation, Imports]] = []  # innermost last, each with what it displaced
 
 
 def _is_users_folder(path: Path) -> bool:

@@ -41,15 +41,12 @@ class Loader(NamedTuple):
         """The cell's agent and sampler, if they are a user's and this process has them, with the keys of their work."""
         if isinstance(cell, Cell):
             held = self.held[cell.agent] if cell.id in self.agents else None
-            if agent := held or self._loaded(cell.spec.type, cell.spec.files):
+            if agent := held or already_loaded(cell.spec.type, self.folder, cell.spec.files):
                 yield agent, cell.work_keys - {cell.pool.key} | ({cell.journal_key} if cell.is_external else set())
-        if (named := cell.pool.sampler) and (
-            sampler := self.held.get(cell.pool.test_digest) or self._loaded(named["function"], named["files"])
-        ):
-            yield sampler, {cell.key, cell.pool.key}
-
-    def _loaded(self, name: str, files: list[str]) -> UserCode | None:
-        return already_loaded(name.rpartition(":")[0], self.folder, files)
+        if named := cell.pool.sampler:
+            held = self.held.get(cell.pool.test_digest)
+            if sampler := held or already_loaded(named["function"], self.folder, named["files"]):
+                yield sampler, {cell.key, cell.pool.key}
 
 
 @contextmanager

@@ -82,5 +82,8 @@ class Experiment(Procedure):
         None, description="[published results](report.md#published-results) to show beside yours: names or CSV files"
     )
 
+    def tuning_of(self, entry: AgentEntry) -> Tuning:
+        return self.tuning.model_copy(update=entry.tuning.model_dump(exclude_unset=True))
+
 
 SECTIONS: dict[str, type[Model]] = {"tuning": Tuning, "curves": Curves, "optimum": Optimum, "budgets": Budgets}

@@ -96,13 +96,8 @@ class Plan:
 
     def with_problems(self, loader: Loader) -> "Plan":
         """A plan from an archive, for a run: its families can draw again."""
-        families: dict[str, Problem] = {
-            cell.pool.test_digest: NamedFamily(
-                self.distributions[cell.pool.test_digest], folder=loader.folder, **cell.pool.sampler
-            )
-            for cell in {cell.pool.test_digest: cell for cell in self.cells}.values()
-            if cell.pool.sampler
-        }
+        named = {cell.pool.test_digest: cell.pool.sampler for cell in self.cells if cell.pool.sampler}
+        families = {test: NamedFamily(self.distributions[test], loader.folder, **named[test]) for test in named}
         return replace(self, distributions=ChainMap(loader.problems, families, self.distributions))  # type: ignore[arg-type]
 
     def is_current(self, work: Work) -> bool:

@@ -14,7 +14,7 @@ from brlbench.problems import hidden
 from brlbench.problems.distribution import Distribution
 from brlbench.problems.domains import bandit
 from brlbench.problems.families import DeepSea, Family
-from brlbench.problems.files import read_dat, read_npz
+from brlbench.problems.files import parse_dat, read_npz
 from brlbench.problems.gym_table import make_environment, read_environment, time_limit_of
 from brlbench.problems.layout import check_order_is_evident
 from brlbench.problems.maze import Maze
@@ -77,7 +77,7 @@ class FromFile(Model):
 
     def _parse(self, content: bytes, suffix: str) -> Distribution:
         if suffix == ".dat":
-            return read_dat(content)
+            return parse_dat(_text(content))
         if suffix != ".npz":
             from brlbench.problems.edge_list import read_edge_list  # pandas is slow to import
 
@@ -104,10 +104,9 @@ class FromGymnasium(Model):
             environment = make_environment(environment, self.options)
         elif self.options:
             raise Error("`options` go with an environment's id, not with one that is already made")
-        problem = _ending(Distribution(**read_environment(environment, self.start)), self.terminal)
-        if self.terminal != "restart":  # which asks for a task without an end
-            problem.time_limit = time_limit_of(environment)
-        return problem
+        problem = Distribution(**read_environment(environment, self.start))
+        problem.time_limit = time_limit_of(environment)
+        return _ending(problem, self.terminal)
 
 
 class Sampled(Model):
@@ -214,7 +213,7 @@ def build(entry: dict[str, Any], sources: Sources) -> Problem | Derived | Mixed:
     if not isinstance(file := entry.get("file", ""), str | Path):
         raise Error("file: takes one path")
     if Path(file).suffix.lower() == ".txt":
-        entry["maze"] = sources.read(str(entry.pop("file"))).decode("utf-8-sig", errors="replace")
+        entry["maze"] = _text(sources.read(str(entry.pop("file"))))
     key = next((key for key in KINDS if key in entry), "counts")
     own = {field.alias or name for name, field in KINDS[key].model_fields.items()}
     if unfit := [other for other in entry if other in KEYS and other not in own]:
@@ -236,9 +235,14 @@ def _hypothesis(given: Any, sources: Sources) -> Problem | str:
     return built if isinstance(built, Problem) else str(built)
 
 
+def _text(content: bytes) -> str:
+    return content.decode("utf-8-sig", errors="replace")
+
+
 def _needs(other: str) -> str:
     return "goes with " + " or ".join(f"`{key}`" for key, kind in KINDS.items() if other in kind.model_fields)
 
 
 def _ending(problem: Distribution, terminal: str) -> Distribution:
+    """One that restarts has no end, and so no time limit."""
     return restarting(problem) if terminal == "restart" else problem

@@ -17,7 +17,7 @@ from brlbench.problems.domains import DOMAINS, RELATIVE_PRIORS, derive, prior_fo
 from brlbench.problems.mixture import Mixture, mixture_of, particles_of
 from brlbench.problems.problem import Problem
 from brlbench.study.agent_grid import label
-from brlbench.study.document import Document, Place
+from brlbench.study.document import Document
 from brlbench.study.problem_kinds import KEYS, Derived, Mixed, build
 from brlbench.study.sources import Sources
 
@@ -50,10 +50,13 @@ def problem_of(source: Any, keys: Mapping[str, Any], test: Problem | None) -> Pr
     """Give the test when asking for a prior."""
     if isinstance(source, Problem) and not keys:
         return source
-    if isinstance(source, str) and not Path(source).suffix:
-        found = Problems({}).resolve(source, test) if not keys else _of_entry({"from": source, **keys}, test)
-    else:
-        found = _of_entry({**_entry_for(source), **keys}, test)
+    is_name = isinstance(source, str) and not Path(source).suffix
+    entry = {"from": source} if is_name else _entry_for(source)
+    with explained(known=KEYS):
+        if is_name and not keys:
+            found = Problems({}).resolve(source, test)
+        else:
+            found = Problems({"": build({**entry, **keys}, Sources(Path.cwd()))}).resolve("", test)
     if len(found) > 1:
         raise Error("a list of values makes a grid, which only a study can hold; give one `scale` and one `add`")
     return next(iter(found.values()))
@@ -71,11 +74,6 @@ def _entry_for(source: Any) -> Mapping[str, Any]:
     raise Error(f"expected a name, a path, a Gymnasium environment, a sampler or a mapping, not {source!r:.60}")
 
 
-def _of_entry(entry: dict[str, Any], test: Problem | None) -> dict[str, Problem]:
-    with explained(known=KEYS):
-        return Problems({"": build(entry, Sources(Path.cwd()))}).resolve("", test)
-
-
 class Problems:
     """A study's own distributions, which take precedence over built-in ones of the same name."""
 
@@ -84,10 +82,10 @@ class Problems:
         self._names = {name.lower(): name for name in [*DOMAINS, *RELATIVE_PRIORS, *own]}
 
     @classmethod
-    def read(cls, entries: dict[str, dict[str, Any]], place: Place, document: Document, sources: Sources) -> "Problems":
+    def read(cls, entries: dict[str, dict[str, Any]], document: Document, sources: Sources) -> "Problems":
         own: dict[str, Problem | Derived | Mixed] = dict(sources.problems)
         for name, entry in entries.items():
-            with document.at(*place, name, known=KEYS), _speaking_of(name):
+            with document.at("distributions", name, known=KEYS), _speaking_of(name):
                 own[name] = build(entry, sources)
         return cls(own)
 
@@ -95,9 +93,8 @@ class Problems:
         """The problems that a name stands for, by their labels. Give the test when resolving a prior."""
         name = self._names.get(written.lower())
         if name is None:
-            hint = (
-                "write a list as [GC, U]" if "," in written else suggestion(written, filter(None, self._names.values()))
-            )
+            known = filter(None, self._names.values())
+            hint = "write a list as [GC, U]" if "," in written else suggestion(written, known)
             raise Error(f"unknown distribution '{written}'; {hint}")
         if name in via or len(via) > limits.STUDY_NESTING:
             raise Error(f"'{name}' is derived from itself, or through more than {limits.STUDY_NESTING} others")

@@ -15,17 +15,15 @@ from brlbench.study.user_code import UserCode, user_code
 class NamedFamily(Family):
     """Loads its function when it draws, and gives no MDP if that code is no longer what its digest was made from."""
 
-    def __init__(self, family: Problem, function: str, files: Sequence[str], folder: Path) -> None:
-        self._expected = family.to_arrays()["sampler"].tobytes()
-        super().__init__(None, self._expected, family.reward_prior, family.start_probabilities, family.allowed)
-        self.time_limit = family.time_limit
-        self._function, self._files, self._folder = function, files, folder
-        self.named = {"function": function, "files": list(files)}  # as a cell records it
+    def __init__(self, family: Problem, folder: Path, function: str, files: Sequence[str]) -> None:
+        identity = family.to_arrays()["sampler"].tobytes()
+        super().__init__(None, identity, family.reward_prior, family.start_probabilities, family.allowed)
+        self.function, self.files, self._folder, self.time_limit = function, files, folder, family.time_limit
 
     def draw_mdps(self, keys: Array) -> MDPs:
-        code, self.sampler, identity = _load(self._function, self._files, self._folder)
-        if identity != self._expected:
-            raise Error(f"the code of {self._function} changed during the run; run the same command again")
+        code, self.sampler, identity = _load(self.function, self.files, self._folder)
+        if identity != self._identity.tobytes():
+            raise Error(f"the code of {self.function} changed during the run; run the same command again")
         with code.running():
             return super().draw_mdps(keys)
 
@@ -34,7 +32,7 @@ def named_family(function: str, files: Sequence[str], sources: Sources) -> Named
     code, sampler, identity = _load(function, files, sources.folder)
     with code.running():
         code.keep_in(sources)
-        return NamedFamily(Family.of(sampler, identity), function, files, sources.folder)
+        return NamedFamily(Family.of(sampler, identity), sources.folder, function, files)
 
 
 def _load(function: str, files: Sequence[str], folder: Path) -> tuple[UserCode, Sampler, bytes]:

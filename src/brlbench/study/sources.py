@@ -1,18 +1,15 @@
 """The files that a study names, kept so that its archive can give the study back."""
 
 import hashlib
-import io
 import os
 from pathlib import Path
 from typing import Any
-
-from ruamel.yaml import YAML
 
 from brlbench import limits
 from brlbench.contract.agent import Agent
 from brlbench.errors import Error
 from brlbench.problems.problem import Problem
-from brlbench.study.document import Document
+from brlbench.study.document import Document, as_yaml
 from brlbench.study.held_code import HeldCode
 
 
@@ -25,17 +22,18 @@ class Sources:
         self.held: dict[str, HeldCode] = {}  # the code of those: by an agent's name, and by a family's digest
         self._renamed: dict[str, str] = {}
 
-    def add(self, written: str) -> Path:
+    def add(self, written: str) -> str:
+        """Gives its name in `files`."""
         path = locate(self.folder, written)
         name = self.name_of(path)
         if Path(name) != Path(written):
             self._renamed[written] = name
         self.files[name] = read_bytes(path)
-        return path
+        return name
 
     def read(self, written: str) -> bytes:
         """What is parsed is then what is archived."""
-        return self.files[self.name_of(self.add(written))]
+        return self.files[self.add(written)]
 
     def name_of(self, path: Path) -> str:
         if path.is_relative_to(self.folder):
@@ -44,11 +42,7 @@ class Sources:
 
     def portable_text(self, document: Document) -> str:
         """The study as written, unless it must name files that lay outside its folder."""
-        if not self._renamed:
-            return document.text
-        text = io.StringIO()
-        YAML().dump(self._rename(document.data), text)
-        return text.getvalue()
+        return as_yaml(self._rename(document.data)) if self._renamed else document.text
 
     def _rename(self, data: Any) -> Any:
         if isinstance(data, dict):

@@ -35,8 +35,9 @@ def user_code(source: str, folder: Path, listed: Sequence[str] = ()) -> "UserCod
     return _loaded[key]
 
 
-def already_loaded(source: str, folder: Path, listed: Sequence[str]) -> "UserCode | None":
-    return _loaded.get((source, folder, tuple(listed)))
+def already_loaded(written: str, folder: Path, listed: Sequence[str]) -> "UserCode | None":
+    """The code of a class or a function, as a study names it."""
+    return _loaded.get((written.rpartition(":")[0], folder, tuple(listed)))
 
 
 def forget_loaded_code() -> None:
@@ -52,21 +53,20 @@ def member(module: ModuleType, source: str, name: str, kind: str) -> Any:
     return getattr(module, name)
 
 
-class UserCode:
+class UserCode(Isolation):
     def __init__(self, source: str, folder: Path, listed: Sequence[str]) -> None:
         self.source, self._listed = source, listed
         self._script = locate(folder, source) if source.endswith(".py") else None
-        self.home = self._script.parent if self._script else folder
         others = [locate(folder, file) for file in listed]
         self._stamps = {path: stamp(path) for path in [*filter(None, [self._script]), *others]}
-        self._isolation = Isolation(self.home, None if self._script else _package_of(source, folder))
-        self.reads = self._isolation.reads
-        with self._isolation.entered(), global_streams.borrowed(0):
+        home, package = (self._script.parent, None) if self._script else (folder, _package_of(source, folder))
+        super().__init__(home, package)
+        with self.entered(), global_streams.borrowed(0):
             self._module = self._load()
-        with self._isolation.entered():
+        with self.entered():
             self._search_path = [Path(entry).absolute() for entry in sys.path]
-            named = with_imports([Path(self._module.__file__ or "")], self._isolation.owns)
-            self._modules = with_imports([*named, *sorted(self._isolation.ran - {*named})], self._isolation.owns)
+            named = with_imports([Path(self._module.__file__ or "")], self.owns)
+            self._modules = with_imports([*named, *sorted(self.ran - {*named})], self.owns)
         self._stamps = {path: stamp(path) for path in self._modules} | self._stamps
         hashes = (hashlib.sha256(read_bytes(path)).digest() for path in [*self._modules, *others])
         # Equal code in two folders may read different files.
@@ -79,15 +79,15 @@ class UserCode:
         return "\n".join(read_bytes(path).decode(errors="replace") for path in self._modules if path.suffix == ".py")
 
     def get(self, name: str, kind: str) -> Any:
-        with self._isolation.entered():
+        with self.entered():
             return member(self._module, self.source, name, kind)
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Run the code within this. If it ends without an error, `digest` and `reads` are true of what it computed."""
-        with self._isolation.entered(), global_streams.borrowed(0):
+        with self.entered(), global_streams.borrowed(0):
             yield
-        for path in self._isolation.ran - self._stamps.keys():  # what was loaded as it ran is not in the digest
+        for path in self.ran - self._stamps.keys():  # what was loaded as it ran is not in the digest
             self.reads.note(str(path), writes=False)
         if changed := self.changed_files():
             raise Error(f"{changed[0]} changed during the run; run the same command again")

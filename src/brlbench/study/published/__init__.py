@@ -31,7 +31,7 @@ def add_published(written: str, sources: Sources) -> str:
         return written.lower()
     if not written.lower().endswith(".csv"):
         raise Error(f"'{written}' is neither a .csv file nor a shipped set of results; {suggestion(written, SHIPPED)}")
-    name = sources.name_of(sources.add(written))
+    name = sources.add(written)
     with explained(written):
         read_figures(name, sources.files[name])
     return name
@@ -49,10 +49,9 @@ def read_figures(name: str, content: bytes | None) -> list[Figure]:
         raise Error(f"unknown column '{unknown[0]}'; {suggestion(unknown[0], known)}")
     if len(measures := [measure for measure in MEASURES if measure in sheet]) != 1:
         raise Error(f"the figures go in one column, headed by one of {', '.join(MEASURES)}")
-    values = {key: sheet[key][sheet[key] != ""] for key in known if key in sheet}
-    values |= {
-        key: numbers(sheet[sheet[key] != ""], key) for key in [*_NUMBERS, *measures, "half_width"] if key in sheet
-    }
+    numeric = [*_NUMBERS, *measures, "half_width"]
+    filled = {key: sheet[sheet[key] != ""] for key in known if key in sheet}
+    values = {key: numbers(rows, key) if key in numeric else rows[key] for key, rows in filled.items()}
 
     def figure(line: int) -> Figure:
         row = {key: column[line] for key, column in values.items() if line in column}

@@ -9,8 +9,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from brlbench import global_streams
+from brlbench.contract.agent import Agent
+from brlbench.contract.arguments import call, check_sees_rewards, names
+from brlbench.contract.hooks import is_batched, is_compiled
 from brlbench.errors import Error
 from brlbench.kernels import streams
+from brlbench.problems.distribution import Distribution
 from brlbench.protocol import Protocol
 from brlbench.stats.intervals import Estimate
 from brlbench.study.cells import PoolSpec
@@ -45,6 +52,21 @@ def suite_experiments(study: Mapping[str, Any]) -> list[dict[str, Any]]:
 def seed_for(test: str, seed: int) -> int:
     """Problems that shared a seed would share their luck, and the interval of their mean would be too narrow."""
     return int(streams.root(seed, "suite", test))
+
+
+def check_learner(agent: Agent, prior: Distribution, protocol: Protocol) -> None:
+    """Whether one in plain Python can play. Only a learner shows what its `observe` takes, so this starts one."""
+    if is_compiled(agent) or not prior.reward_prior.is_learnt:
+        return
+    copy, rng = agent.model_copy(), np.random.default_rng(0)
+    start, rngs = (copy.start_batch, [rng]) if is_batched(agent) else (copy.start, rng)  # type: ignore[attr-defined]
+    try:
+        with global_streams.borrowed(0):
+            observe = call(start, prior, protocol, rngs).observe
+    except Exception:  # it may need its training; a fault is for the run to report, with its place
+        return
+    if not (is_batched(agent) and names(observe, "rewards")):
+        check_sees_rewards(agent, observe, prior)
 
 
 class Reference(NamedTuple):
