@@ -150,6 +150,7 @@ def test_any_order_of_axes():
         ({"probabilities": [csr_matrix(array) for array in BY_ACTION]}, "give `axes`"),
         ({"probabilities": BY_ACTION, "axes": ["action", "state"]}, "axes must be"),
         ({"probabilities": [csr_matrix((10**6, 10**6))], "axes": AXES}, "past the limit"),
+        ({"probabilities": [csr_matrix(np.eye(2)), [[1], [0, 1]]], "axes": AXES}, "rectangular array"),
         ({"probabilities": [[[1, 0]], [[0.5, 0.575]]]}, "at state 1, action 0: their sum is 1.075"),
         ({"probabilities": [[[1, 0]], [[0, 1]]], "rewards": [[0], [-np.inf]]}, "every action is forbidden at state 1"),
     ],
