@@ -112,13 +112,13 @@ def one_rank(stage):
     return shape | {"runtime": minutes, "mem_mb_per_cpu": megabytes}
 
 
-def one_training():
+def one_training(stage):
     """Nothing tells how long a user's training will take: at least an hour, doubled on each retry."""
 
     def minutes(wildcards, attempt):
-        return max(60, int(3 * schedule().jobs[f"train/{wildcards.number}"].seconds / 60)) * 2 ** (attempt - 1)
+        return max(60, int(3 * schedule().jobs[f"{stage}/{wildcards.number}"].seconds / 60)) * 2 ** (attempt - 1)
 
-    return one_rank("train") | {"runtime": minutes, "cpus_per_task": lambda wildcards, threads: threads}
+    return one_rank(stage) | {"runtime": minutes, "cpus_per_task": lambda wildcards, threads: threads}
 
 
 def several_ranks(stage):
