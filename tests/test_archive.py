@@ -177,8 +177,8 @@ def test_results_have_not_changed_without_a_new_revision(path, cells, rounded):
                 np.testing.assert_array_equal(again[name], stored, err_msg=f"{name} of {cell.id}")
 
 
-def test_verify_passes_over_the_cells_of_an_earlier_revision(copy):
-    printed = command("verify", copy, "--replay", 1, cwd=copy.parent).stdout
+def test_verify_takes_an_output_folder_and_passes_over_the_cells_of_an_earlier_revision(copy):
+    printed = command("verify", copy.parent, "--replay", 1, cwd=copy.parent).stdout
     assert "all checksums match" in printed and printed.count("not comparable (another revision)") == 7
 
 

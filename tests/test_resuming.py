@@ -42,7 +42,7 @@ def test_shipped_studies_pack_every_unit_once_into_few_jobs_that_wait_for_what_t
     jobs = pack(run.items, run.prices(), 600)
     for key, item in run.items.items():
         ranges = [(start, stop) for job in jobs.values() for packed, start, stop in job.work if packed == key]
-        assert (ranges[0][0], ranges[-1][1]) == (0, item.size)
+        assert (ranges[0][0], ranges[-1][1]) == (item.units.start, item.units.stop)
         assert all(before[1] == after[0] for before, after in pairwise(ranges))
     for job in jobs.values():
         wanted = {need for key, _, _ in job.work for need in run.items[key].needs if need in run.items}
@@ -131,7 +131,7 @@ def test_an_item_sees_what_is_missing_only_after_those_that_it_needs(tmp_path):
     done = []
 
     class Round(stages.PoolItem):
-        rule, size = "rounds", 1
+        rule, units = "rounds", range(1)
 
         def __init__(self, number):
             self.key, self.needs = str(number), [str(number - 1)]

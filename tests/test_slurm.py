@@ -404,7 +404,7 @@ def test_an_ending_that_the_queue_does_not_show_is_found(follow, monkeypatch, sl
 def test_a_folder_without_locks_is_refused_by_the_doctor_and_by_a_run(tmp_path, monkeypatch):
     monkeypatch.setattr(fcntl, "flock", Mock(side_effect=OSError(errno.ENOSYS, "Function not implemented")))
     with pytest.raises(Error, match="choose a file system that supports flock"):
-        doctor.examine(tmp_path / "out", None, [], print)
+        doctor.examine(tmp_path / "out", None, [])
     with pytest.raises(Error, match="choose a file system that supports flock"):
         compute_here(write_study(tmp_path, "{tests: GC, agents: random}"), tmp_path / "out")
 

@@ -100,13 +100,13 @@ def plan(study: Study, out: Out = None) -> None:
     from brlbench.pipeline.driver.outlook import outlook
     from brlbench.pipeline.driver.run import Run
     from brlbench.pipeline.driver.workflow import Driver, Options
-    from brlbench.pipeline.stages.rounds import RoundItem
+    from brlbench.pipeline.stages.rounds import rounds_of
     from brlbench.report.text import duration
 
     run = Run.of(shipped.find_study(study), shipped.output_folder(study, out))
     run.time_users_agents(missing := run.missing())
     prices, seconds, rounds = run.prices(), run.seconds_left(missing), defaultdict[str, float](float)
-    for item in RoundItem.all_of(run.plan):
+    for item in rounds_of(run.plan):
         rounds[item.cell.id] += seconds[item.key]
     table, done = Table("Experiment", "Test", "Prior", "Agent", "Episodes done", "Left", box=box.SIMPLE_HEAD), 0
     for cell in run.plan.cells:
@@ -134,8 +134,8 @@ def plan(study: Study, out: Out = None) -> None:
         table.add_row(experiment, test, "", "(optimum)", "", duration(total) if total else "done")
     _console().print(table)
     options = Options(shard_seconds=None, cores=min(os.cpu_count() or 1, 4), on_cluster=False, in_conda=False)
-    jobs = Driver(run, merges=True).schedule(options, missing).jobs
-    print(f"{done} of {len(run.plan.cells)} cells are done; {outlook(run, missing, jobs, options.ranks())}.")
+    schedule = Driver(run, merges=True).schedule(options, missing)
+    print(f"{done} of {len(run.plan.cells)} cells are done; {outlook(run, missing, schedule)}.")
 
 
 @app.command()
@@ -147,7 +147,7 @@ def doctor(
     """Check MPI and the folders here or, with a profile, in one tiny job on the cluster."""
     from brlbench.pipeline.driver.doctor import examine
 
-    examine(out.expanduser().absolute(), profile, snakemake_args or [], lambda text: print(text, flush=True))
+    examine(out.expanduser().absolute(), profile, snakemake_args or [])
 
 
 @app.command()
@@ -161,28 +161,14 @@ def report(
     ] = None,
 ) -> None:
     """Rebuild the tables, figures and report from an archive, or summarise an unfinished run."""
-    from brlbench.pipeline import publish
-    from brlbench.pipeline.schedule import PLAN
-    from brlbench.storage.archive import NAME, Archive
-    from brlbench.storage.workspace import FOLDER, Workspace
+    from brlbench.pipeline.publish import report_again
 
-    workspace, archive = Workspace(results / FOLDER, tidies=False), results / NAME if results.is_dir() else results
-    frozen = Archive(workspace.folder / PLAN).plan if (workspace.folder / PLAN).exists() else None
-    if frozen and not publish.is_finished(frozen, workspace):
-        out = out or results / "partial"
-        if out.resolve() == results.resolve():
-            raise Error("an unfinished run's summary cannot go where its results will; choose another --out")
-        archive = publish.summarise_unfinished(frozen, workspace, out)
-    else:
-        is_set_aside = archive.name != NAME and (archive.parent / NAME).exists()  # the report there is another's
-        out = out or (archive.with_name(f"{archive.stem}-report") if is_set_aside else archive.parent)
-        publish.report(archive, out)
-    show(out, archive)
+    show(*report_again(results, out))
 
 
 @app.command()
 def verify(
-    results: Annotated[Path, typer.Argument(metavar="RESULTS.h5")],
+    results: Annotated[Path, typer.Argument(metavar="RESULTS.h5", help="An archive, or its output folder.")],
     replay: Annotated[int, typer.Option(min=0, metavar="N", help="Also recompute N episodes of each cell.")] = 0,
     run_code: Annotated[
         bool, typer.Option("--run-code", help="Replay users' agents and samplers too. Only for an archive you trust.")
@@ -190,11 +176,11 @@ def verify(
 ) -> None:
     """Check an archive's checksums, and that its episodes can be reproduced."""
     from brlbench.pipeline.verify import replay_samples
-    from brlbench.storage.archive import Archive
+    from brlbench.storage.archive import Archive, archive_at
 
     if run_code and not replay:
         raise Error("--run-code goes with --replay N")
-    archive = Archive(results.absolute())  # replays run in other folders
+    archive = Archive(archive_at(results).absolute())  # replays run in other folders
     if problems := archive.damage():
         raise Error("the archive is damaged:\n  " + "\n  ".join(problems))
     print(f"{results}: all checksums match, for {len(archive.plan.cells)} cells.")
@@ -235,7 +221,7 @@ def record(
     horizon: Horizon = None,
     reset_every: ResetEvery = None,
     no_bayes_q: Annotated[bool, typer.Option("--no-bayes-q", help="Leave out the Bayes-optimal values.")] = False,
-    cores: Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use; all by default.")] = None,
+    cores: Cores = None,
 ) -> None:
     """Write an agent's histories, with the best actions as labels, to train on."""
     from brlbench.histories import commands

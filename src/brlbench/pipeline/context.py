@@ -1,11 +1,16 @@
-"""What each worker knows: the frozen plan, the work folder, and how to build an agent."""
+"""What each worker knows: the frozen plan, the work folder, how to build an agent, and whom to tell how it fares."""
 
-from collections.abc import Callable, Mapping
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 from typing import Any
 
+from brlbench.arrays import Array
 from brlbench.errors import Error
-from brlbench.pipeline.monitor import Monitor
+from brlbench.pipeline.notes import Kind, Note
 from brlbench.pipeline.schedule import PLAN
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import this_machine
@@ -13,6 +18,41 @@ from brlbench.storage.workspace import Workspace
 from brlbench.study.cells import Work
 from brlbench.study.loading import Loader
 from brlbench.study.reads import Inputs, changed
+
+_REPORT_SECONDS = 1
+
+
+class Monitor:
+    """Keeps count of a job's progress, and gives `listener` a note of it now and then."""
+
+    whereabouts: Array | None = None  # where the episode loop keeps the episode and step under way
+
+    def __init__(self, listener: Callable[[Note], None] = lambda _: None, job: str = "") -> None:
+        self._listener, self.job = listener, job
+        self.left: dict[str, float] = {}  # by item key: units to go
+        self.pace: dict[str, float] = {}  # by item key: measured seconds a unit
+        self._told = -inf
+
+    @contextmanager
+    def watching(self, label: str, seconds: float = inf) -> Iterator[None]:
+        """Around code that may crash or hang. A sound episode of it takes about `seconds` at most."""
+        yield
+
+    def expect(self, key: str, units: int) -> None:
+        """So many units of an item are about to be computed."""
+        self.left[key] = self.left.get(key, 0) + units
+
+    def count(self, key: str, units: float, seconds: float | None = None) -> None:
+        """So many more are done, in so much time on one rank."""
+        self.left[key] = max(0, self.left.get(key, 0) - units)
+        if seconds is not None:
+            self.pace[key] = seconds / units
+        if time.monotonic() - self._told > _REPORT_SECONDS:
+            self.report()
+
+    def report(self) -> None:
+        self._listener(Note(Kind.PROGRESS, self.job, left=self.left, pace=self.pace))
+        self._told = time.monotonic()
 
 
 class Context:
@@ -24,7 +64,7 @@ class Context:
         self.unit_seconds = unit_seconds  # by item key
         self.cells, self.work = {cell.id: cell for cell in plan.played}, {work.id: work for work in plan.all_work}
         self.monitor, self.machine = Monitor(), this_machine("none")
-        self._noted: dict[str, Inputs] = {}  # by key
+        self._noted = defaultdict[str, Inputs](set)  # by key
         self._kept: dict[Callable[..., Any], tuple[tuple[Any, ...], Any]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -35,9 +75,9 @@ class Context:
         """Enter in the ledger what the cell's code has read so far. Call this before its work is saved."""
         for code, keys in self.loader.code_behind(cell):
             inputs = code.reads.inputs(self.loader.folder)
-            for key in (key for key in keys if inputs - self._noted.get(key, set())):
-                self.workspace.add_inputs(key, inputs - self._noted.get(key, set()))
-                self._noted[key] = self._noted.get(key, set()) | inputs
+            for key in (key for key in keys if inputs - self._noted[key]):
+                self.workspace.add_inputs(key, inputs - self._noted[key])
+                self._noted[key] |= inputs
                 settled = {code.reads.name(path, self.loader.folder) for path in code.reads.settled()}
                 by_all = {(name, was) for name, was in self.workspace.inputs(key) or () if name in settled}
                 if names := changed(by_all, self.loader.folder, Path.cwd()):  # since another job read it

@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import time
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
@@ -17,10 +16,9 @@ from rich.console import Console
 from brlbench import shipped
 from brlbench.errors import Error
 from brlbench.pipeline import stages
+from brlbench.pipeline.context import Monitor
 from brlbench.pipeline.driver.progress import Bar, Progress
 from brlbench.pipeline.driver.run import Run
-from brlbench.pipeline.monitor import Monitor
-from brlbench.pipeline.notes import Kind, Note
 from brlbench.pipeline.processes import Processes
 from brlbench.pipeline.publish import is_published, publish
 from brlbench.pipeline.warm_up import warm_up
@@ -150,8 +148,10 @@ def _computed(run: Run, cores: int, progress: bool) -> Iterator[Run]:
     """Within this, all its work is done and the folder is still its own."""
     with workers_for(run, cores, progress) as workers, ExitStack() as stack:
         if progress:
-            bar = stack.enter_context(Bar(Console(stderr=True, force_jupyter=False, highlight=False)))
-            workers.context.monitor = _Shown(run, bar)
+            wanted = {key: sum(map(len, units)) for key, units in run.missing().items()}
+            console = Console(stderr=True, force_jupyter=False, highlight=False)
+            bar = stack.enter_context(Bar(console, Progress({"": wanted}, run.prices())))
+            workers.context.monitor = Monitor(lambda note: bar.show([note]))
         warm_up(workers, run.items)
         stages.compute_whole(workers)
         yield run
@@ -163,14 +163,3 @@ def _can_be_pickled(loader: Loader) -> bool:
     except Exception as error:  # a user's object may raise anything
         warnings.warn(f"only one core is used, since an agent or a problem cannot be pickled: {error}", stacklevel=7)
         return False
-
-
-class _Shown(Monitor):
-    def __init__(self, run: Run, bar: Bar) -> None:
-        super().__init__()
-        wanted = {key: sum(map(len, units)) for key, units in run.missing().items()}
-        self._bar, self._progress = bar, Progress({"": wanted}, run.prices())
-
-    def report(self) -> None:
-        self._progress.update([Note(Kind.PROGRESS, "", left=self.left, pace=self.pace)], time.monotonic())
-        self._bar.show(self._progress)

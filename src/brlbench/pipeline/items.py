@@ -1,17 +1,16 @@
 """The one kind of work. Packing, resuming, progress and the Snakefile know nothing else of a stage.
 
-To add a stage, write a subclass in `stages/`, list it in `stages/__init__.py`, and give it a rule in `workflow/rules`.
+To add a stage, write a subclass in `stages/`, and list it in `stages/__init__.py` and `workflow/rules/stages.smk`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from brlbench.pipeline.workers import Workers
 from brlbench.storage.archive import Archive
 from brlbench.storage.workspace import Workspace
 from brlbench.study.costs import Price
-from brlbench.study.plan import Plan
 
 SAVE_SECONDS = 10.0  # the most work that a killed job should lose
 
@@ -20,17 +19,17 @@ class Item(ABC):
     """Work that comes in numbered units, such as episodes, and is stored under a hash of all that decides it."""
 
     key: str  # that hash
-    size: int  # in units
+    units: range  # their numbers
     rule: str  # of the workflow, whose jobs compute it
+    kept_in = ""  # such as "searches", if its result is one group of arrays there, in the work folder and in archives
     needs: Sequence[str] = ()  # the keys of earlier items that must be whole first; those of no item are ignored
     divisible = False  # whether several jobs may each take a range of it
     parallel = True  # whether its rule has several ranks
     alone = False  # whether it shares its job with no other item
 
-    @classmethod
-    @abstractmethod
-    def all_of(cls, plan: Plan) -> Iterable[Self]:
-        """In the order in which to compute them. Every rank calls this, so it is quick and runs no user's code."""
+    @property
+    def size(self) -> int:
+        return len(self.units)
 
     def price(self, estimates: Mapping[str, Price]) -> Price:
         return estimates[self.key]
@@ -51,8 +50,9 @@ class Item(ABC):
 
     def archived(self, archive: Archive) -> list[range]:
         """The units that an archive holds."""
-        return []
+        return [self.units] if archive.read(f"{self.kept_in}/{self.key}") else []
 
     def restore(self, archive: Archive, workspace: Workspace) -> None:
         """Copy the archived units that the workspace lacks."""
-        raise NotImplementedError
+        if self.missing(workspace, self.units):
+            workspace.write(name := f"{self.kept_in}/{self.key}", archive.read(name))

@@ -40,7 +40,7 @@ def pack_as_one(items: Mapping[str, Item], prices: Mapping[str, Price]) -> dict[
     """A job computes its items in order, so it can hold all stages."""
     job = Job()
     for key, item in items.items():
-        job.add(key, range(item.size), prices[key].seconds, prices[key].bytes)
+        job.add(key, item.units, prices[key].seconds, prices[key].bytes)
     return {"shard/0": job}
 
 
@@ -49,15 +49,14 @@ def _equal_shares(items: list[Item], prices: Mapping[str, Price], limit: float) 
     share = total / min(ceil(total / limit), _MOST_JOBS) * (1 + 1e-9) if total else limit
     job, held = Job(), set[str]()
     for item in items:
-        price, start = prices[item.key], 0
-        while start < item.size:
+        price, left = prices[item.key], item.units
+        while left:
             is_barred = held.intersection(item.needs) or (held and item.alone)  # a job cannot wait for itself
             if job.seconds >= share or is_barred:
                 yield job
                 job, held = Job(), set()
             room = ceil((share - job.seconds) / price.seconds) if item.divisible else item.size
-            stop = min(item.size, start + room)
-            job.add(item.key, range(start, stop), price.seconds, price.bytes)
+            job.add(item.key, left[:room], price.seconds, price.bytes)
             held.add(item.key)
-            start = stop
+            left = left[room:]
     yield job

@@ -8,10 +8,10 @@ from datetime import datetime
 from pathlib import Path
 
 from brlbench.errors import Error
-from brlbench.pipeline.schedule import PUBLISHED
+from brlbench.pipeline.schedule import PLAN, PUBLISHED
 from brlbench.storage import hdf5
-from brlbench.storage.archive import NAME, Archive, write_archive
-from brlbench.storage.workspace import Workspace
+from brlbench.storage.archive import NAME, Archive, archive_at, write_archive
+from brlbench.storage.workspace import FOLDER, Workspace
 from brlbench.study.cells import Scoring, Work
 from brlbench.study.costs import distinct
 from brlbench.study.plan import Plan
@@ -60,23 +60,32 @@ def retract(workspace: Workspace) -> None:
 def is_published(plan: Plan, workspace: Workspace) -> bool:
     """With the very archive and report that its run wrote."""
     out, published = workspace.folder.parent, _published(workspace)
-    if not is_finished(plan, workspace) or published.get("seal") != _seal(out):
+    if not _is_finished(plan, workspace) or published.get("seal") != _seal(out):
         return False
     return all(fingerprint(out / name) == was for name, was in published["files"].items())
 
 
-def is_finished(plan: Plan, workspace: Workspace) -> bool:
+def _is_finished(plan: Plan, workspace: Workspace) -> bool:
     archive = workspace.folder.parent / NAME
     return _published(workspace)["plan"] == plan.digest and archive.exists() and hdf5.is_sealed(archive)
 
 
-def summarise_unfinished(plan: Plan, workspace: Workspace, out: Path) -> Path:
-    """An archive and a report of what is done so far. A run may be under way."""
-    if (out / NAME).exists() and _would_lose(out / NAME, plan):
-        raise Error(f"{out / NAME} holds other results; choose another folder with --out")
-    write_archive(out / NAME, plan, workspace)
-    report(out / NAME, out)
-    return out / NAME
+def report_again(results: Path, out: Path | None) -> tuple[Path, Path]:
+    """Of an archive, or of what a run has done so far; that may be under way. Gives the folder and the archive."""
+    workspace, archive = Workspace(results / FOLDER, tidies=False), archive_at(results)
+    frozen = Archive(workspace.folder / PLAN).plan if (workspace.folder / PLAN).exists() else None
+    if frozen and not _is_finished(frozen, workspace):
+        out = out or results / "partial"
+        if out.resolve() == results.resolve():
+            raise Error("an unfinished run's summary cannot go where its results will; choose another --out")
+        if (archive := out / NAME).exists() and _would_lose(archive, frozen):
+            raise Error(f"{archive} holds other results; choose another folder with --out")
+        write_archive(archive, frozen, workspace)
+    elif not out:
+        is_set_aside = archive.name != NAME and (archive.parent / NAME).exists()  # the report there is another's
+        out = archive.with_name(f"{archive.stem}-report") if is_set_aside else archive.parent
+    report(archive, out)
+    return out, archive
 
 
 def copy(source: Path, target: Path) -> None:

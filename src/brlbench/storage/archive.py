@@ -38,6 +38,11 @@ FORMAT = 3
 NAME = "results.h5"
 
 
+def archive_at(path: Path) -> Path:
+    """Users may name an archive by its output folder."""
+    return path / NAME if path.is_dir() else path
+
+
 def write_archive(path: Path, plan: Plan, workspace: Workspace | None = None) -> None:
     """The plan, with whatever the workspace has of its results. Holds one cell in memory at a time."""
     if not workspace:
@@ -92,8 +97,9 @@ def _write_results(file: h5py.File, plan: Plan, workspace: Workspace) -> Iterato
         for episode, path in workspace.journals(cell).items():
             yield put(f"journals/{cell.journal_key}/{episode}", {"content": np.frombuffer(path.read_bytes(), np.uint8)})
     for work in pools(plan.all_work):
-        blocks = range(block_count(plan.distributions[work.pool.test_digest], work.sure_episodes))
-        checksums = hdf5.strings([workspace.block_checksum(work, number) for number in blocks])
+        numbers = range(block_count(plan.distributions[work.pool.test_digest], work.sure_episodes))
+        blocks = (workspace.read_block(work, number) for number in numbers)
+        checksums = hdf5.strings([hdf5.checksum(block) if block else "" for block in blocks])
         yield put(f"pools/{work.pool.key}", {"checksums": checksums})
     for work in [*_cut_where_precise(plan, workspace), *plan.optimum_work]:
         if episodes := workspace.read_episodes(work):
@@ -157,6 +163,7 @@ class Archive:
             raise Error(f"{path} has format {found}, newer than this brlbench reads ({FORMAT}); upgrade brlbench")
         self._study = self._get("study")
         self.results = set(json.loads(self._study["results"]))
+        self._files: list[str] = json.loads(self._study["files"])
 
     @property
     def path(self) -> Path:
@@ -167,7 +174,7 @@ class Archive:
         (cells, _), added = (
             by_kind(map(unflattened, json.loads(self._study.get(name, "[]")))) for name in ("cells", "yardsticks")
         )
-        files = _OnDemand(json.loads(self._study["files"]), self._file)
+        files = _OnDemand(self._files, self._file)
         problems = _OnDemand(self._digests(), self._problem)
         refusals = [Refusal(*each) for each in json.loads(self._study.get("refusals", "[]"))]
         return Plan(self._study["name"], self._study["text"], files, problems, cells, *added, refusals)
@@ -183,15 +190,18 @@ class Archive:
         return bool(episodes and UNREPEATABLE in episodes.outcomes)
 
     def _file(self, name: str) -> bytes:
-        content = self._get(f"files/{json.loads(self._study['files']).index(name)}")["content"]
+        content = self._get(f"files/{self._files.index(name)}")["content"]
         return content.encode() if isinstance(content, str) else content.tobytes()
 
     def _problem(self, digest: str) -> Problem:
         return from_arrays(self._get(f"distributions/{digest}"))
 
+    def read(self, name: str) -> dict[str, Any]:
+        """A group of results; empty if it was never computed."""
+        return self._get(name) if name in self.results else {}
+
     def episodes(self, cell: Work) -> Episodes | None:
-        name = group_of(cell)
-        return Episodes.from_arrays(self._get(name)) if name in self.results else None
+        return Episodes.from_arrays(arrays) if (arrays := self.read(group_of(cell))) else None
 
     def episodes_like(self, work: Work) -> Episodes | None:
         """Those with the key of another plan's work, whatever their names here."""
@@ -202,19 +212,18 @@ class Archive:
         return {work.key: work for work in distinct(self.plan.all_work)}
 
     def search(self, cell: Cell) -> SearchRecord | None:
-        if (name := f"searches/{cell.search_key}") not in self.results:
+        if not (arrays := self.read(f"searches/{cell.search_key}")):
             return None
-        record = SearchRecord.from_arrays(self._get(name))
+        record = SearchRecord.from_arrays(arrays)
         record.tally.stake = stake_in(self.plan.stakes(cell), "search")
         return record
 
     def training(self, cell: Cell) -> Training | None:
-        name = f"trainings/{cell.training_key}"
-        return training_from_arrays(self._get(name)) if name in self.results else None
+        return training_from_arrays(arrays) if (arrays := self.read(f"trainings/{cell.training_key}")) else None
 
     def training_checksum(self, key: str) -> str:
         """Empty if it is not there."""
-        return str(self._get(name)["checksum"]) if (name := f"trainings/{key}") in self.results else ""
+        return self.read(f"trainings/{key}").get("checksum", "")
 
     def journals(self, cell: Cell) -> list[int]:
         """The episodes that have one."""
@@ -222,18 +231,16 @@ class Archive:
         return sorted(int(name.removeprefix(group)) for name in self.results if name.startswith(group))
 
     def journal(self, cell: Cell, episode: int) -> bytes:
-        name = f"journals/{cell.journal_key}/{episode}"
-        return self._get(name)["content"].tobytes() if name in self.results else b""
+        return bytes(self.read(f"journals/{cell.journal_key}/{episode}").get("content", b""))
 
     def curves(self, cell: Cell) -> dict[str, dict[str, Any]]:
         """For each measure, its `step`, `mean` and `half_width`."""
-        names = {measure: f"cells/{cell.id}/{measure}" for measure in CURVE_MEASURES}
-        return {measure: self._get(name) for measure, name in names.items() if name in self.results}
+        return {measure: curve for measure in CURVE_MEASURES if (curve := self.read(f"cells/{cell.id}/{measure}"))}
 
     def damage(self) -> list[str]:
         """All that is wrong with the file."""
         problems = []
-        plan_groups = [f"files/{number}" for number in range(len(json.loads(self._study["files"])))]
+        plan_groups = [f"files/{number}" for number in range(len(self._files))]
         plan_groups += [f"distributions/{digest}" for digest in self._digests()]
         for name in [*plan_groups, *sorted(self.results)]:
             try:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import h5py
 import numpy as np
@@ -23,14 +23,15 @@ _STUDY = "study.yaml"  # in the folder that each archive's files get
 _TEXT = """# Merged from the archives of {names}.
 # `brlbench init` gives back each of their studies in a folder of its own, under merged/.
 """
+_Work = TypeVar("_Work", bound=Work)
 
 
-class _Taken(NamedTuple):
+class _Taken(NamedTuple, Generic[_Work]):
     """A cell or a ceiling, as its own archive has it and as the merged one will."""
 
     archive: Archive
-    old: Work
-    new: Work
+    old: _Work
+    new: _Work
 
     @property
     def outcomes(self) -> Outcomes:
@@ -83,7 +84,7 @@ def _with(before: list[_Taken], archive: Archive, folder: str) -> list[_Taken]:
     plan, taken = archive.plan, list(before)
     for block in dict.fromkeys(map(_block, plan.cells)):
         cells = [cell for cell in plan.cells if _block(cell) == block]
-        experiment, test = names = _place(cells[0], archive, before)
+        experiment, test = names = _place(cells[0], archive, _agents(before))
         there = [each for each in taken if _block(each.new) == names]
         optimum = [work for work in plan.optimum_work if _block(work) == block]
         if not (earlier := [each for each in there if not _is_agent(each.new)]):
@@ -91,31 +92,26 @@ def _with(before: list[_Taken], archive: Archive, folder: str) -> list[_Taken]:
         elif optimum and {work.key for work in optimum} != {each.new.key for each in earlier}:
             raise _disagreement(earlier[0].archive, archive, test, "their efforts under `optimum` differ")
         for seeds in seeds_among(cells):
-            prior = _prior(seeds[0], archive, there)
+            prior, agent = _prior(seeds[0], archive, _agents(there)), seeds[0].agent
             new = [_apart(cell, archive, before) for cell in seeds]
-            rivals = [each for each in taken if _group(each.new) == (*names, prior)]
-            agent, twins = seeds[0].agent, [each for each in rivals if cast(Cell, each.new).agent == seeds[0].agent]
+            rivals = [each for each in _agents(taken) if _group(each.new) == (*names, prior)]
+            twins = [each for each in rivals if each.new.agent == agent]
             if twins and twins[0].new.key == new[0].key:  # the same work: keep whichever has more
-                if (len(seeds), len(archive.episodes(seeds[0]) or ())) <= (
-                    len(twins),
-                    len(twins[0].outcomes["episode"]),
-                ):
+                ours = len(seeds), len(archive.episodes(seeds[0]) or ())
+                if ours <= (len(twins), len(twins[0].outcomes["episode"])):
                     continue
-                taken = [each for each in taken if not any(each is twin for twin in twins)]
+                taken = [each for each in taken if each not in twins]
             elif twins:
-                agent = _free(agent, {cast(Cell, each.new).agent for each in rivals} | {cell.agent for cell in cells})
+                agent = _free(agent, {each.new.agent for each in rivals} | {cell.agent for cell in cells})
                 warnings.warn(f"two agents are named {seeds[0].agent}; that of {archive.path} is {agent}", stacklevel=1)
+            labels = {"experiment": experiment, "test": test, "prior": prior, "agent": agent}
             for old, cell in zip(seeds, new, strict=True):
-                cell = _named(
-                    _moved(cell, plan, folder), taken, experiment=experiment, test=test, prior=prior, agent=agent
-                )
-                taken.append(_Taken(archive, old, cell))
+                taken.append(_Taken(archive, old, _named(_moved(cell, plan, folder), taken, **labels)))
     return taken
 
 
-def _place(cell: Cell, archive: Archive, before: list[_Taken]) -> tuple[str, str]:
+def _place(cell: Cell, archive: Archive, others: list[_Taken[Cell]]) -> tuple[str, str]:
     """The experiment and test that its own join. A test that is new there stands alone, under any protocol."""
-    others = [each for each in before if _is_agent(each.new)]
     alike = [
         each for each in others if each.new.test == cell.test or each.new.pool.test_digest == cell.pool.test_digest
     ]
@@ -125,9 +121,9 @@ def _place(cell: Cell, archive: Archive, before: list[_Taken]) -> tuple[str, str
         return (experiments.pop() if is_simple else cell.experiment), cell.test
     alike.sort(key=lambda each: (each.new.test != cell.test, each.new.experiment != cell.experiment))
     for each in alike:
-        if _terms(cast(Cell, each.new)) == _terms(cell):
+        if _terms(each.new) == _terms(cell):
             return _block(each.new)
-    first, second = _terms(cast(Cell, alike[0].new)), _terms(cell)
+    first, second = _terms(alike[0].new), _terms(cell)
     differences = [f"{key} {first[key]} against {second[key]}" for key in first if first[key] != second[key]]
     if alike[0].new.pool.test_digest != cell.pool.test_digest:
         differences = ["two different problems have that name"]
@@ -141,10 +137,10 @@ def _terms(cell: Cell) -> dict[str, Any]:
     return terms | {key: getattr(scoring, key) for key in ("measure", "curves", "budgets", "suite")}
 
 
-def _prior(cell: Cell, archive: Archive, there: list[_Taken]) -> str:
+def _prior(cell: Cell, archive: Archive, there: list[_Taken[Cell]]) -> str:
     """Its name, which is the earlier one if the same prior had another."""
-    known = {cast(Cell, each.new).prior: each for each in there if _is_agent(each.new)}
-    same = [name for name, each in known.items() if cast(Cell, each.new).prior_digest == cell.prior_digest]
+    known = {each.new.prior: each for each in there}
+    same = [name for name, each in known.items() if each.new.prior_digest == cell.prior_digest]
     if cell.prior in known and cell.prior not in same:
         raise _disagreement(known[cell.prior].archive, archive, cell.test, f"two different priors are '{cell.prior}'")
     is_free = same and not any(each.prior == same[0] for each in archive.plan.cells)
@@ -175,7 +171,7 @@ def _moved(cell: Cell, plan: Plan, folder: str) -> Cell:
     )
 
 
-def _named(work: Work, taken: list[_Taken], **names: str) -> Any:
+def _named(work: _Work, taken: list[_Taken], **names: str) -> _Work:
     """It keeps its id unless another has that."""
     work = replace(work, **names)  # type: ignore[arg-type]
     if any(each.new.id == work.id for each in taken):
@@ -186,7 +182,7 @@ def _named(work: Work, taken: list[_Taken], **names: str) -> Any:
 def _in_order(taken: list[_Taken]) -> tuple[list[Cell], list[Work]]:
     """Each group's cells lie together, and all of a test's get its optimum."""
     added = [each.new for each in taken if not _is_agent(each.new)]
-    cells, solved = [cast(Cell, each.new) for each in taken if _is_agent(each.new)], set(map(_block, added))
+    cells, solved = [each.new for each in _agents(taken)], set(map(_block, added))
     groups = list(dict.fromkeys(map(_group, cells)))
     cells.sort(key=lambda cell: groups.index(_group(cell)))
     return [replace(cell, scoring=replace(cell.scoring, has_optimum=_block(cell) in solved)) for cell in cells], added
@@ -215,12 +211,16 @@ def _is_agent(work: Work) -> bool:
     return isinstance(work, Cell) and not work.is_baseline
 
 
+def _agents(taken: list[_Taken]) -> list[_Taken[Cell]]:
+    return [each for each in taken if _is_agent(each.new)]
+
+
 def _block(work: Work) -> tuple[str, str]:
     return work.experiment, work.test
 
 
-def _group(work: Work) -> tuple[str, ...]:
-    return (*_block(work), cast(Cell, work).prior) if _is_agent(work) else ()
+def _group(cell: Cell) -> tuple[str, str, str]:
+    return cell.experiment, cell.test, cell.prior
 
 
 def _free(name: str, used: Iterable[str]) -> str:

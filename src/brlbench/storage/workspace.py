@@ -10,7 +10,6 @@ from typing import Any
 
 import h5py
 
-from brlbench.arrays import Array
 from brlbench.contract.trained import Training
 from brlbench.engine.journal import journal_path
 from brlbench.engine.pool import Block
@@ -28,51 +27,46 @@ class Workspace:
         """One that `tidies` removes the damaged files that it meets. Only the run that owns the folder may."""
         self.folder, self._tidies = folder, tidies
 
+    def read(self, name: str) -> dict[str, Any]:
+        """A group of arrays, named as in an archive; empty if it is not there."""
+        return self._read(self.folder / f"{name}.h5")
+
+    def write(self, name: str, arrays: dict[str, Any]) -> None:
+        _write(self.folder / f"{name}.h5", arrays)
+
     def block_path(self, cell: Work, number: int) -> Path:
         return self.folder / "pools" / cell.pool.key / f"{number}.h5"
 
-    def block_values(self, cell: Work, number: int) -> Array | None:
-        arrays = self._read(self.block_path(cell, number))
-        return arrays["values"] if arrays else None
+    def read_block(self, cell: Work, number: int) -> dict[str, Any]:
+        return self._read(self.block_path(cell, number))
 
     def write_block(self, cell: Work, number: int, block: Block) -> None:
         """The MDPs are drawn again when needed, so only their checksum is kept."""
         _write(self.block_path(cell, number), {"values": block.values, "mdps": hdf5.checksum(block.mdps.to_arrays())})
 
-    def block_checksum(self, cell: Work, number: int) -> str:
-        """Empty for a block that is not there."""
-        return hdf5.checksum(arrays) if (arrays := self._read(self.block_path(cell, number))) else ""
-
     def read_search(self, cell: Cell) -> SearchRecord | None:
-        arrays = self._read(self._search_path(cell))
+        arrays = self.read(f"searches/{cell.search_key}") if cell.offline.tuning else None
         return SearchRecord.from_arrays(arrays) if arrays else None
 
     def write_search(self, cell: Cell, record: SearchRecord) -> None:
-        _write(self._search_path(cell), record.to_arrays())
+        self.write(f"searches/{cell.search_key}", record.to_arrays())
 
     def finished_search(self, cell: Cell) -> SearchRecord | None:
-        record = self.read_search(cell) if cell.offline.tuning else None
-        return record if record and record.finished else None
-
-    def _search_path(self, cell: Cell) -> Path:
-        return self.folder / "searches" / f"{cell.search_key}.h5"
+        return record if (record := self.read_search(cell)) and record.finished else None
 
     def read_training(self, cell: Cell) -> Training | None:
-        arrays = self._read(self._training_path(cell.training_key)) if cell.offline.training else None
+        arrays = self.read(f"trainings/{cell.training_key}") if cell.offline.training else None
         return training_from_arrays(arrays) if arrays else None
 
     def write_training(self, cell: Cell, training: Training) -> None:
-        _write(self._training_path(cell.training_key), training_to_arrays(training))
+        self.write(f"trainings/{cell.training_key}", training_to_arrays(training))
 
     def training_checksum(self, key: str) -> str:
         """Of its arrays; empty if it is not there."""
-        if not self.is_whole(self._training_path(key)):
+        if not self.is_whole(path := self.folder / f"trainings/{key}.h5"):
             return ""
-        with h5py.File(self._training_path(key), locking=False) as file:
+        with h5py.File(path, locking=False) as file:
             return str(file["checksum"].asstr()[()])
-
-    def _training_path(self, key: str) -> Path:
-        return self.folder / "trainings" / f"{key}.h5"
 
     def _pieces_folder(self, cell: Work) -> Path:
         """A training that is done again may come out otherwise, as on a GPU. Its episodes must not mix with the old."""
@@ -189,9 +183,9 @@ class Workspace:
             path.unlink(missing_ok=True)
         return False
 
-    def _read(self, path: Path) -> dict[str, Any] | None:
+    def _read(self, path: Path) -> dict[str, Any]:
         if not self.is_whole(path):
-            return None
+            return {}
         with h5py.File(path, locking=False) as file:
             return hdf5.get(file, "/")
 

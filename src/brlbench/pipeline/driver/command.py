@@ -9,17 +9,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from rich.console import Console
 
 from brlbench import shipped
 from brlbench.errors import Error
-from brlbench.pipeline.driver.progress import Bar
+from brlbench.pipeline.driver.progress import Bar, Progress
 from brlbench.pipeline.driver.run import Run
-from brlbench.pipeline.driver.workflow import Driver, Options, handed_over
+from brlbench.pipeline.driver.workflow import Driver, handed_over
 from brlbench.pipeline.imports import for_good
-from brlbench.pipeline.schedule import Schedule
 
 
 def snakemake_arguments(profile: str | None) -> list[str]:
@@ -89,16 +88,13 @@ class _DriverWithBar(Driver):
         warnings.showwarning = lambda message, category, *_: (
             self.warn(str(message)) if category is UserWarning else print(message)
         )
-        self._bar = Bar(self._console)
 
-    def start(self, options: Options, executor_plugin: Any) -> Schedule:
-        schedule = super().start(options, executor_plugin)
+    def display(self, progress: Progress) -> Bar:
         early, self._file = self._file, self._stack.enter_context(self.log.open("w+b", buffering=0))
         early.seek(0)
         shutil.copyfileobj(early, self._file)
         self._stack.enter_context(_output_to(self._file))
-        self._stack.enter_context(self._bar)
-        return schedule
+        return self._stack.enter_context(Bar(self._console, progress))
 
     def output(self) -> str:
         _flush()
@@ -107,9 +103,6 @@ class _DriverWithBar(Driver):
 
     def say(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
-
-    def show_progress(self) -> None:
-        self._bar.show(self.progress)
 
 
 @contextmanager

@@ -10,8 +10,8 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
 from contextlib import redirect_stderr, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from brlbench.pipeline.driver.command import snakemake_arguments
 from brlbench.pipeline.driver.failure import lines_of, quoted
 from brlbench.pipeline.driver.run import lock_folder
 
-Say = Callable[[str], None]
+_say = partial(print, flush=True)
 _TRY_SECONDS = 40  # for one launcher
 _ENDED_WELL = "the launcher ended well"
 _QUEUE_SECONDS = 600
@@ -52,7 +52,7 @@ class _Try(NamedTuple):
     def command(self) -> str:
         probe = [sys.executable, "-m", "brlbench.pipeline.worker.probe", str(self.ranks), str(self.log)]
         launch = f"{self.launcher} -n 2 " if self.launcher else ""
-        return f"{launch}{shlex.join(probe)}"
+        return f"exec env {launch}{shlex.join(probe)}"
 
     def records(self) -> list[dict[str, str]]:
         return [json.loads(line) for line in lines_of(self.log) if line.startswith('{"host"') and line.endswith("}")]
@@ -65,7 +65,7 @@ class _Try(NamedTuple):
         return None if _ENDED_WELL in lines_of(self.log) else f"it ends badly{quoted(lines_of(self.log)[:4])}"
 
 
-def examine(out: Path, profile: str | None, extra: list[str], say: Say) -> None:
+def examine(out: Path, profile: str | None, extra: list[str]) -> None:
     """Raises the cause, unless a run would work with the settings that were printed."""
     try:
         with redirect_stderr(io.StringIO()) as said:
@@ -78,17 +78,17 @@ def examine(out: Path, profile: str | None, extra: list[str], say: Say) -> None:
     if options.executor == "slurm" and isinstance(options.slurm_array_jobs, str):
         raise Error(verdicts.NO_ARRAYS)
     library, resources = launchers.mpi_library(), _resources_of_a_shard(options)
-    say(f"MPI: {library or 'no library was found, so each job will have one rank'}")
+    _say(f"MPI: {library or 'no library was found, so each job will have one rank'}")
     nearest = next(folder for folder in (out, *out.parents) if folder.exists())
     with tempfile.TemporaryDirectory(prefix=".doctor-", dir=nearest) as name:
         os.close(lock_folder(folder := Path(name)))
         if options.executor == "slurm":
-            _examine_cluster(folder, resources, options, say)
+            _examine_cluster(folder, resources, options)
         else:
             tries = _tries(folder, [resources.get("mpi", launchers.local_launcher())])
             _try_here(tries)
-            _judge(tries, nearest, say, alone="`--cores 1`")
-    say("All is well.")
+            _judge(tries, nearest, alone="`--cores 1`")
+    _say("All is well.")
 
 
 def _resources_of_a_shard(options: Any) -> dict[str, str]:
@@ -109,7 +109,7 @@ def _script(tries: list[_Try]) -> str:
     lines = []
     for attempt in tries:
         log = shlex.quote(str(attempt.log))
-        call = shlex.join(["timeout", "-k", "5", str(_TRY_SECONDS), "sh", "-c", f"exec env {attempt.command()}"])
+        call = shlex.join(["timeout", "-k", "5", str(_TRY_SECONDS), "sh", "-c", attempt.command()])
         lines.append(f"{call} >{log} 2>&1 </dev/null && echo {_ENDED_WELL} >>{log} && exit")
     return "\n".join([*lines, "true"])
 
@@ -117,15 +117,13 @@ def _script(tries: list[_Try]) -> str:
 def _try_here(tries: list[_Try]) -> None:
     for attempt in tries:
         with attempt.log.open("a") as log, suppress(subprocess.TimeoutExpired):
-            call = f"exec env {attempt.command()}"
-            if not subprocess.call(
-                call, shell=True, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=_TRY_SECONDS
-            ):
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            if not subprocess.call(attempt.command(), shell=True, timeout=_TRY_SECONDS, **streams):
                 print(_ENDED_WELL, file=log)
                 return
 
 
-def _examine_cluster(folder: Path, resources: dict[str, str], options: Any, say: Say) -> None:
+def _examine_cluster(folder: Path, resources: dict[str, str], options: Any) -> None:
     candidates = []
     if launchers.mpi_library() and resources.get("tasks") != "1":
         offered = re.findall(r"\b(?:pmix(?:_v\d+)?|pmi2|cray_shasta|none)\b", queue.slurm("srun", "--mpi=list"))
@@ -134,24 +132,24 @@ def _examine_cluster(folder: Path, resources: dict[str, str], options: Any, say:
     tries = _tries(folder, candidates)
     exports = [f"export {name}={shlex.quote(value)}" for name, value in launchers.slurm_environment().items()]
     (folder / "job.sh").write_text("\n".join(["#!/bin/sh", _STRIP, *exports, _script(tries), ""]))
-    _run_job(folder, resources, options, tries[0].ranks, say)
+    _run_job(folder, resources, options, tries[0].ranks)
     until = time.monotonic() + _LATENCY_SECONDS
     while all(attempt.fault() for attempt in tries) and not tries[-1].log.exists():
         if time.monotonic() > until:
             raise Error(_unseen(folder.parent, "the job left no file there"))
         time.sleep(1)
-    launcher = _judge(tries, folder.parent, say, alone="`tasks: 1` under `default-resources` in the profile")
+    launcher = _judge(tries, folder.parent, alone="`tasks: 1` under `default-resources` in the profile")
     lines: dict[str, Any] = {
         name: resources[name] for name in ("slurm_account", "slurm_partition") if name in resources
     }
     lines |= {"mpi": f"'{launcher}'"} if launcher else {"tasks": 1}
-    say("These lines of the profile work:\n\ndefault-resources:")
-    say("".join(f"  {name}: {json.dumps(value)}\n" for name, value in lines.items()))
+    _say("These lines of the profile work:\n\ndefault-resources:")
+    _say("".join(f"  {name}: {json.dumps(value)}\n" for name, value in lines.items()))
     if launcher != (used := tries[0].launcher):
         raise Error(f"the launcher in use, `{used}`, fails: put those lines in the profile")
 
 
-def _run_job(folder: Path, resources: dict[str, str], options: Any, ranks: int, say: Say) -> None:
+def _run_job(folder: Path, resources: dict[str, str], options: Any, ranks: int) -> None:
     jobs = queue.Queue(f"brlbench-doctor-{uuid.uuid4().hex[:8]}", queue.clusters_of(resources))
     words = [f"{option}={resources[key]}" for key, option in _SBATCH_OPTIONS.items() if key in resources]
     settings = {key: getattr(options, f"slurm_{key}") for key in ("qos", "reservation")}
@@ -163,15 +161,15 @@ def _run_job(folder: Path, resources: dict[str, str], options: Any, ranks: int, 
     except Error as error:
         raise Error(verdicts.refusal(str(error))) from None
     account, partition = (resources.get(f"slurm_{key}", "the default") for key in ("account", "partition"))
-    say(f"Slurm: took a job of {ranks} rank{'s' * (ranks > 1)} (account: {account}; partition: {partition})")
+    _say(f"Slurm: took a job of {ranks} rank{'s' * (ranks > 1)} (account: {account}; partition: {partition})")
     try:
-        _wait_for(jobs, say)
+        _wait_for(jobs)
     finally:
         with suppress(Error):
             jobs.cancel()
 
 
-def _wait_for(jobs: queue.Queue, say: Say) -> None:
+def _wait_for(jobs: queue.Queue) -> None:
     started, told = time.monotonic(), False
     while statuses := jobs.statuses():
         [(number, status)], waited = statuses.items(), time.monotonic() - started
@@ -182,32 +180,29 @@ def _wait_for(jobs: queue.Queue, say: Say) -> None:
         if waited > _QUEUE_SECONDS:
             raise Error(f"job {number} has not ended ({status.cause}) after {waited / 60:.0f} minutes; try later")
         if status.state == "PENDING" and waited > 15 and not told:
-            say(f"Job {number} waits in the queue ({status.reason}); Ctrl-C cancels it")
+            _say(f"Job {number} waits in the queue ({status.reason}); Ctrl-C cancels it")
             told = True
         time.sleep(min(2 + waited / 20, 15))
 
 
-def _judge(tries: list[_Try], out: Path, say: Say, alone: str) -> str:
+def _judge(tries: list[_Try], out: Path, alone: str) -> str:
     """The launcher that works."""
     for attempt in tries:
         if not (fault := attempt.fault()):
             break
-        say(f"Launcher: `{attempt.launcher}` fails: {fault}" if attempt.launcher else f"One rank fails too: {fault}")
+        _say(f"Launcher: `{attempt.launcher}` fails: {fault}" if attempt.launcher else f"One rank fails too: {fault}")
     else:
         raise Error(f"brlbench does not start there. Nodes must see its installation, {sys.prefix}")
     hosts = ", ".join(sorted({record["host"] for record in attempt.records()}))
-    say(
-        f"Launcher: `{attempt.launcher}` makes one world, on {hosts}"
-        if attempt.launcher
-        else f"One rank runs on {hosts}"
-    )
+    works = f"Launcher: `{attempt.launcher}` makes one world," if attempt.launcher else "One rank runs"
+    _say(f"{works} on {hosts}")
     for record in attempt.records():
         if "folder" in record:
             raise Error(_unseen(out, f"{record['host']}: {record['folder']}"))
         if "cache" in record:
             cure = "Set NUMBA_CACHE_DIR to a folder that it can write"
             raise Error(f"{record['host']} cannot keep compiled code ({record['cache']}). {cure}")
-    say(f"Folders: each rank can write in {out}, and in the cache of compiled code")
+    _say(f"Folders: each rank can write in {out}, and in the cache of compiled code")
     if len(tries) > 1 and not attempt.launcher:
         raise Error(f"no launcher starts this MPI. Load another, or do without: the numbers are the same with {alone}")
     return attempt.launcher

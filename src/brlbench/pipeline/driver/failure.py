@@ -18,9 +18,8 @@ def cause_of_failure(work_folder: Path, schedule: Schedule) -> str | None:
     unfinished = {job for job in [*schedule.jobs, "aggregate", "report"] if not (run_folder / job).exists()}
     notes = [note for note in Notes(run_folder).read() if note.kind in FAILURES and note.job in unfinished]
     notes = _of_last_attempts(notes)
-    if notes and notes[0].kind == Kind.ERROR:
-        return _from_notes(notes, work_folder)
-    if full := _full_disk(work_folder):  # where no note could be written
+    is_explained = notes and notes[0].kind == Kind.ERROR
+    if not is_explained and (full := _full_disk(work_folder)):  # where no note could be written
         return full
     if notes:
         return _from_notes(notes, work_folder)

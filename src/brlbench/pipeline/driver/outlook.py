@@ -6,7 +6,7 @@ from contextlib import chdir
 from brlbench.contract.hooks import is_compiled, kernels_of
 from brlbench.kernels.cache import cache_folder
 from brlbench.pipeline.driver.run import Run
-from brlbench.pipeline.schedule import Job
+from brlbench.pipeline.schedule import Schedule
 from brlbench.report.text import duration
 from brlbench.study.cells import Cell
 from brlbench.tuning.space import space_of
@@ -16,8 +16,8 @@ _REPORT_SECONDS, _REPORT_SECONDS_A_CELL = 10.0, 0.04  # with the driver and the 
 _COMPILING_SECONDS, _COMPILING_SECONDS_AN_AGENT = 12.0, 7.0
 
 
-def outlook(run: Run, missing: Mapping[str, list[range]], jobs: Mapping[str, Job], ranks: int) -> str:
-    """`jobs` are those with work left."""
+def outlook(run: Run, missing: Mapping[str, list[range]], schedule: Schedule) -> str:
+    jobs, ranks = schedule.jobs, schedule.ranks
     if not jobs:
         return f"about {duration(0)} of core time is left"
     processes = sum(ranks if any(run.items[key].parallel for key, *_ in job.work) else 1 for job in jobs.values())

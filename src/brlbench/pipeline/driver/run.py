@@ -23,7 +23,7 @@ from brlbench.pipeline.driver.timing import timed_prices
 from brlbench.pipeline.items import Item
 from brlbench.pipeline.publish import retract
 from brlbench.pipeline.schedule import LOGS, PLAN, RUNS
-from brlbench.pipeline.stages.rounds import RoundItem
+from brlbench.pipeline.stages.episodes import EpisodesItem
 from brlbench.pipeline.stale import Audit, resting_on
 from brlbench.storage.archive import NAME, Archive, write_archive
 from brlbench.storage.hdf5 import Damaged
@@ -69,10 +69,8 @@ class Run:
 
     def calls_left(self, cell: Cell, missing: Mapping[str, list[range]]) -> int:
         """The decisions that an external agent has yet to make; with a `precision`, at most."""
-        wanted = {episode for units in missing[cell.key] for episode in units}
-        for item in self.items.values():
-            if isinstance(item, RoundItem) and item.cell.key == cell.key:
-                wanted.update(item.first + unit for units in missing[item.key] for unit in units)
+        items = (item for item in self.items.values() if isinstance(item, EpisodesItem) and item.cell.key == cell.key)
+        wanted = {episode for item in items for episodes in missing[item.key] for episode in episodes}
         stored = {n: Journal(path.read_bytes()) for n, path in self.workspace.journals(cell).items() if n in wanted}
         for archive, other, episodes in self._archived_journals():
             for episode in episodes & wanted if other.journal_key == cell.journal_key else []:
@@ -94,7 +92,7 @@ class Run:
         """By item key, the units that neither the work folder nor an archive holds."""
         missing = self._not_in_workspace()
         for key in resting_on(self._audit.changed(self.workspace), self.items) if self._lock is None else []:
-            missing[key] = [range(self.items[key].size)]
+            missing[key] = [self.items[key].units]
         for archive, item in self._offers(missing) if self._lock is None else []:
             with _or_computed_again():
                 held = item.archived(archive)
@@ -140,7 +138,7 @@ class Run:
         self._lock, self.workspace = None, Workspace(self.workspace.folder, tidies=False)
 
     def _not_in_workspace(self) -> dict[str, list[range]]:
-        return {key: item.missing(self.workspace, range(item.size)) for key, item in self.items.items()}
+        return {key: item.missing(self.workspace, item.units) for key, item in self.items.items()}
 
     def _offers(self, missing: Mapping[str, list[range]]) -> Iterator[tuple[Archive, Item]]:
         """Each unfinished item with each archive that may have it."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from brlbench.pipeline.driver.failure import quoted
 from brlbench.pipeline.driver.queue import Status
 
 NO_ARRAYS = "leave out `--slurm-array-jobs`: every task of an array would do the work of its first"
@@ -96,8 +97,7 @@ def true_state(state: str, logged: list[str]) -> str:
 
 
 def refusal(words: str) -> str:
-    quoted = "".join(f"\n  {line}" for line in words.splitlines())
-    return f"Slurm refused the job:{quoted}\n{_cure(words.replace(_ANY_LIMIT, ''))}"
+    return f"Slurm refused the job:{quoted(words.splitlines())}\n{_cure(words.replace(_ANY_LIMIT, ''))}"
 
 
 def stuck(number: str, reason: str, rule: str) -> str:

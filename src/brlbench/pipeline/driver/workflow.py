@@ -24,12 +24,12 @@ from brlbench.errors import Error
 from brlbench.pipeline.driver import launchers
 from brlbench.pipeline.driver.failure import cause_of_failure
 from brlbench.pipeline.driver.outlook import outlook
-from brlbench.pipeline.driver.progress import Progress
+from brlbench.pipeline.driver.progress import Bar, Progress
 from brlbench.pipeline.driver.run import Run
 from brlbench.pipeline.notes import Kind, Notes
 from brlbench.pipeline.packing import is_short, pack, pack_as_one
 from brlbench.pipeline.publish import is_published
-from brlbench.pipeline.schedule import RUNS, SCHEDULE, Schedule
+from brlbench.pipeline.schedule import RUNS, SCHEDULE, Job, Schedule
 from brlbench.pipeline.worker.watchdog import DRIVER, GRACE_SECONDS, driver_identity
 from brlbench.storage import hdf5
 
@@ -62,9 +62,9 @@ class Options(NamedTuple):
         """They decide time limits on a cluster and, without MPI, how a machine's cores are filled."""
         return self.on_cluster or (self.cores != 1 and not self.launcher())
 
-    def job_seconds(self, launcher: str) -> float:
+    def job_seconds(self) -> float:
         if self.shard_seconds is None:
-            return _JOB_SECONDS if launcher or self.on_cluster else _SERIAL_JOB_SECONDS
+            return _JOB_SECONDS if self.on_cluster or self.launcher() else _SERIAL_JOB_SECONDS
         if not (isinstance(self.shard_seconds, int | float) and 0 < self.shard_seconds < inf):
             raise Error(f"shard_seconds must be a positive number, not {self.shard_seconds!r}")
         return self.shard_seconds
@@ -81,21 +81,15 @@ class Driver:
         self.run, self.run_folder = run, f"{RUNS}/{uuid.uuid4().hex[:8]}"
         self.started: Schedule | None = None
         self.interrupted_by: int | None = None
-        self._folder, self._said = run.workspace.folder, set[str]()
-        self._wanted: dict[str, dict[str, int]] = {}
+        self._folder, self._said = run.workspace.folder / self.run_folder, set[str]()
         self._stop, self._watcher = threading.Event(), threading.Thread()
 
     def schedule(self, options: Options, missing: Mapping[str, list[range]] | None = None) -> Schedule:
         """Changes nothing."""
-        run, launcher = self.run, options.launcher()
-        prices, missing = run.prices(), missing or run.missing()
+        run, prices, missing = self.run, self.run.prices(), missing or self.run.missing()
         short = self._merges and not options.on_cluster and is_short(run.items, prices)
-        jobs = pack_as_one(run.items, prices) if short else pack(run.items, prices, options.job_seconds(launcher))
-        for name, job in jobs.items():
-            left = {key: _overlap(missing[key], range(start, stop)) for key, start, stop in job.work}
-            if any(left.values()):
-                self._wanted[name] = left
-        jobs = {name: job for name, job in jobs.items() if name in self._wanted}
+        jobs = pack_as_one(run.items, prices) if short else pack(run.items, prices, options.job_seconds())
+        jobs = {name: job for name, job in jobs.items() if any(_units_left(job, missing).values())}
         for job in jobs.values():
             job.needs = [name for name in job.needs if name in jobs]
         return Schedule(
@@ -106,10 +100,10 @@ class Driver:
             study_folder=str(run.loader.folder),
             cwd=str(run.cwd),
             python="python" if options.in_conda else sys.executable,
-            launcher=launcher,
+            launcher=options.launcher(),
             ranks=options.ranks(),
             environment=(launchers.slurm_environment() if options.on_cluster else {})
-            | ({"PYTHONPATH": str(self._folder / self.run_folder / _PACKAGE)} if options.in_conda else {}),
+            | ({"PYTHONPATH": str(self._folder / _PACKAGE)} if options.in_conda else {}),
             is_short=short and bool(jobs),
         )
 
@@ -120,19 +114,21 @@ class Driver:
         if options.costs_matter():
             self.run.time_users_agents(missing)
         schedule = self.schedule(options, missing)
-        (self._folder / self.run_folder).mkdir(parents=True)
+        self._folder.mkdir(parents=True)
         if options.in_conda:
-            _link_this_package(self._folder / self.run_folder / _PACKAGE)
-        with hdf5.replacing(self._folder / SCHEDULE) as temporary:
+            _link_this_package(self._folder / _PACKAGE)
+        with hdf5.replacing(self.run.workspace.folder / SCHEDULE) as temporary:
             temporary.write_text(schedule.to_json())
         os.environ[DRIVER] = driver_identity()
         if options.on_cluster and executor_plugin.name == "slurm":
             from brlbench.pipeline.driver.slurm_plugin import take_over
 
-            take_over(executor_plugin, self._folder / self.run_folder)
+            take_over(executor_plugin, self._folder)
         self.announce(missing, schedule)
-        self.started, self.progress = schedule, Progress(self._wanted, self.run.prices())
-        self._watcher = threading.Thread(target=self._watch, args=[_POLL_SECONDS[options.on_cluster]], daemon=True)
+        self.started = schedule
+        wanted = {name: _units_left(job, missing) for name, job in schedule.jobs.items()}
+        bar = self.display(Progress(wanted, self.run.prices()))
+        self._watcher = threading.Thread(target=self._watch, args=[bar, _POLL_SECONDS[options.on_cluster]], daemon=True)
         self._watcher.start()
         return schedule
 
@@ -149,10 +145,10 @@ class Driver:
 
     def has_results(self) -> bool:
         started = self.started
-        return bool(started and (started.published or (self._folder / self.run_folder / started.last_job).exists()))
+        return bool(started and (started.published or (self._folder / started.last_job).exists()))
 
     def failure(self) -> str | None:
-        return cause_of_failure(self._folder, self.started) if self.started else None
+        return cause_of_failure(self.run.workspace.folder, self.started) if self.started else None
 
     def say(self, text: str) -> None:
         print(text, file=sys.stderr)
@@ -168,22 +164,22 @@ class Driver:
         elif any(price.guessed and missing[key] for key, price in self.run.prices().items()):
             text = "starting; `brlbench plan` would time your own agents, and tell how long they need"
         else:
-            text = outlook(self.run, missing, schedule.jobs, schedule.ranks)
+            text = outlook(self.run, missing, schedule)
         self.say(f"{self.run.plan.name}: {text}")
 
-    def show_progress(self) -> None:
-        """Snakemake shows its own."""
+    def display(self, progress: Progress) -> Bar | None:
+        """Called once the folder is ours. Snakemake shows its own progress."""
 
-    def _watch(self, seconds: float) -> None:
-        notes, is_last = Notes(self._folder / self.run_folder), False
+    def _watch(self, bar: Bar | None, seconds: float) -> None:
+        notes, is_last = Notes(self._folder), False
         while not is_last:
             is_last, latest = self._stop.wait(seconds), notes.read()
-            self.progress.update(latest, time.monotonic())
             with suppress(OSError):  # the terminal is gone
                 for note in latest:
                     if note.kind == Kind.WARNING:
                         self.warn(note.text)
-                self.show_progress()
+                if bar:
+                    bar.show(latest)
 
     def _interrupt(self, number: int, _: object) -> None:
         if self.interrupted_by is None:
@@ -200,8 +196,12 @@ def _link_this_package(folder: Path) -> None:
         (folder / target.name).symlink_to(target)
 
 
-def _overlap(ranges: list[range], units: range) -> int:
-    return sum(len(range(max(units.start, other.start), min(units.stop, other.stop))) for other in ranges)
+def _units_left(job: Job, missing: Mapping[str, list[range]]) -> dict[str, int]:
+    """By item key."""
+    return {
+        key: sum(len(range(max(start, gap.start), min(stop, gap.stop))) for gap in missing[key])
+        for key, start, stop in job.work
+    }
 
 
 def _end_local_jobs() -> None:

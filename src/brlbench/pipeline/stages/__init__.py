@@ -6,19 +6,26 @@ from itertools import groupby
 from brlbench.pipeline.items import Item
 from brlbench.pipeline.stages.episodes import EpisodesItem
 from brlbench.pipeline.stages.pool import PoolItem
-from brlbench.pipeline.stages.rounds import RoundItem
+from brlbench.pipeline.stages.rounds import rounds_of
 from brlbench.pipeline.stages.search import SearchItem
 from brlbench.pipeline.stages.train import TrainItem
 from brlbench.pipeline.workers import Workers
+from brlbench.study.costs import distinct, pools, searches, trainings
 from brlbench.study.plan import Plan
-
-# Each may need those before it.
-STAGES: list[type[Item]] = [PoolItem, TrainItem, SearchItem, EpisodesItem, RoundItem]
 
 
 def items_of(plan: Plan) -> dict[str, Item]:
-    """By key, in an order in which they can be computed."""
-    return {item.key: item for stage in STAGES for item in stage.all_of(plan)}
+    """By key; each may need those before it. Every rank calls this, so it is quick and runs no user's code."""
+    # Cells that wait for no offline step come first.
+    played = sorted(distinct(plan.played), key=lambda cell: bool(cell.offline.tuning or cell.trainings))
+    items = [
+        *(PoolItem(work, plan.setting(work)) for work in pools(plan.all_work)),
+        *map(TrainItem, trainings(plan.played)),
+        *map(SearchItem, searches(plan.cells)),
+        *map(EpisodesItem, [*played, *distinct(plan.ceilings)]),
+        *rounds_of(plan),
+    ]
+    return {item.key: item for item in items}
 
 
 def compute(workers: Workers, work: Iterable[tuple[Item, range]]) -> None:
@@ -31,7 +38,7 @@ def compute(workers: Workers, work: Iterable[tuple[Item, range]]) -> None:
 
 
 def compute_whole(workers: Workers) -> None:
-    compute(workers, [(item, range(item.size)) for item in items_of(workers.context.plan).values()])
+    compute(workers, [(item, item.units) for item in items_of(workers.context.plan).values()])
 
 
 def _in_waves(work: Iterable[tuple[Item, range]]) -> Iterable[tuple[int, Item, range]]:

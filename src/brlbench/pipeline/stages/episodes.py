@@ -2,52 +2,47 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from math import inf
-from typing import Self
+from typing import Self, cast
 
+from brlbench.contract.external import ExternalAgent
 from brlbench.contract.hooks import is_batched
 from brlbench.contract.trained import with_training
 from brlbench.engine.fresh_starts import Watch
 from brlbench.engine.loop import lanes_of
 from brlbench.engine.outcomes import Outcomes, measure
+from brlbench.engine.script import Script
+from brlbench.errors import Error
 from brlbench.pipeline.context import Context
 from brlbench.pipeline.items import SAVE_SECONDS, Item
-from brlbench.pipeline.stages.external import play_externally
 from brlbench.pipeline.stages.pool import kept_block
 from brlbench.pipeline.stages.search import chosen_for
 from brlbench.pipeline.stages.train import judged_setting, training_of
 from brlbench.pipeline.workers import Workers
 from brlbench.storage.archive import Archive
+from brlbench.storage.hdf5 import naming_a_full_disk
 from brlbench.storage.records import Episodes
 from brlbench.storage.workspace import Workspace, gaps
 from brlbench.study.cells import CeilingWork, Cell, Work
-from brlbench.study.costs import distinct
-from brlbench.study.plan import Plan
 from brlbench.tuning.space import Choice, space_of
 
 _TASK_SECONDS = 1.0
 _LONGEST_TASK_SECONDS = 30.0  # for which lanes are given up
 _PIECE_BYTES = 20_000_000
+_Played = tuple[str, range, Episodes, float]  # a cell's id, some of its episodes, their outcomes, and their seconds
 
 
 class EpisodesItem(Item):
-    first = 0  # the episode that its first unit is
-
     def __init__(self, cell: Work) -> None:
-        self.key, self.size = cell.key, cell.sure_episodes
+        self.key, self.units = cell.key, range(cell.sure_episodes)
         self.needs = [*sorted(cell.work_keys - {cell.key}), *cell.trainings]
         self.cell, self.rule = cell, "optimum" if isinstance(cell, CeilingWork) else "shard"
         self.divisible = not cell.is_external  # several jobs would each make `concurrency` calls at once
-
-    @classmethod
-    def all_of(cls, plan: Plan) -> Iterator[Self]:
-        """Those that wait for no offline step come first."""
-        played = sorted(distinct(plan.played), key=lambda cell: bool(cell.offline.tuning or cell.trainings))
-        return map(cls, [*played, *distinct(plan.ceilings)])
 
     def missing(self, workspace: Workspace, units: range) -> list[range]:
         return list(gaps(units, workspace.whole_pieces(self.cell, units)))
@@ -57,11 +52,11 @@ class EpisodesItem(Item):
         context, items = workers.context, {item.cell.id: item for item, _ in work}
         splitters = {key: Splitter(workers, item.cell) for key, item in items.items() if not item.cell.is_external}
         left = Counter[str]()
-        for item, units in work:
-            left[item.cell.id] += len(units)
-        shifted = [(item.cell.id, range(item.first + units.start, item.first + units.stop)) for item, units in work]
-        tasks = (task for key, episodes in shifted if key in splitters for task in splitters[key].tasks(episodes))
-        external = play_externally(context, [(key, episodes) for key, episodes in shifted if key not in splitters])
+        for item, episodes in work:
+            left[item.cell.id] += len(episodes)
+        by_cell = [(item.cell.id, episodes) for item, episodes in work]
+        tasks = (task for key, episodes in by_cell if key in splitters for task in splitters[key].tasks(episodes))
+        external = _play_externally(context, [(key, episodes) for key, episodes in by_cell if key not in splitters])
         unsaved: list[_Stretch] = []
         try:
             for finished in chain((each and each[1] for each in workers.as_finished(_play, tasks)), external):
@@ -105,12 +100,41 @@ def outcomes_of(context: Context, cell_id: str, choice: Choice, episodes: range,
         return measure(ready, setting, episodes, pool, context.monitor.whereabouts, watch)
 
 
-def _play(context: Context, cell_id: str, choice: Choice, episodes: range) -> tuple[str, range, Episodes, float]:
+def _play(context: Context, cell_id: str, choice: Choice, episodes: range) -> _Played:
     cell, started = context.work[cell_id], time.perf_counter()
     with context.monitor.watching(cell.title, context.unit_seconds[cell.key]):
         found = outcomes_of(context, cell_id, choice, episodes)
     context.note_inputs(cell)
     return cell_id, episodes, Episodes(found, [context.machine]), time.perf_counter() - started
+
+
+def _play_externally(context: Context, work: Iterable[tuple[str, range]]) -> Generator[_Played | None, None, None]:
+    """Each episode as it ends, and None while waiting. One process makes all calls, so `concurrency` is their limit."""
+    for cell_id, episodes in work:
+        from brlbench.engine.external import decide  # tenacity is slow to import, and most jobs do without
+
+        cell, pool = context.cells[cell_id], partial(kept_block, context, cell_id)
+        setting, folder = context.kept(judged_setting, cell_id), context.workspace.journal_folder(cell)
+        with (
+            context.monitor.watching(cell.title),
+            naming_a_full_disk(folder),
+            context.loader.agent(cell) as agent,
+            closing(decide(cast(ExternalAgent, agent), setting, episodes, pool, folder)) as deciding,
+        ):
+            try:
+                counted = 0.0  # of the episodes under way
+                for ended, decisions in deciding:
+                    context.note_inputs(cell)
+                    context.monitor.count(cell.key, (under_way := decisions / cell.protocol.horizon) - counted)
+                    counted = under_way
+                    for number, made in ended.items():
+                        found = measure(Script.of({number: made}), setting, one := range(number, number + 1), pool)
+                        seconds = sum(each.seconds for each in made) / cast(ExternalAgent, agent).concurrency
+                        yield cell_id, one, Episodes(found, [context.machine]), seconds
+                    yield None
+            except Error:
+                context.note_inputs(cell)  # what it read decided the journal's last lines too
+                raise
 
 
 def watch_of(context: Context, cell_id: str) -> Watch:

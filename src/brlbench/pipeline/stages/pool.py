@@ -1,8 +1,5 @@
 """The MDPs of one test distribution. A unit is a block of them, so that a longer study only adds blocks."""
 
-from collections.abc import Iterator
-from typing import Self
-
 from brlbench.engine.pool import Block, block_count, draw_block
 from brlbench.engine.setting import Setting
 from brlbench.pipeline.context import Context
@@ -10,20 +7,14 @@ from brlbench.pipeline.items import Item
 from brlbench.pipeline.workers import Workers
 from brlbench.storage.workspace import Workspace, gaps
 from brlbench.study.cells import Work
-from brlbench.study.costs import pools
-from brlbench.study.plan import Plan
 
 
 class PoolItem(Item):
     rule, parallel = "pool", False
 
     def __init__(self, cell: Work, setting: Setting) -> None:
-        self.key, self.size = cell.pool.key, block_count(setting.test, cell.sure_episodes)
+        self.key, self.units = cell.pool.key, range(block_count(setting.test, cell.sure_episodes))
         self._cell, self._setting = cell, setting
-
-    @classmethod
-    def all_of(cls, plan: Plan) -> Iterator[Self]:
-        return (cls(cell, plan.setting(cell)) for cell in pools(plan.all_work))
 
     def missing(self, workspace: Workspace, units: range) -> list[range]:
         whole = [range(n, n + 1) for n in units if workspace.is_whole(workspace.block_path(self._cell, n))]
@@ -46,4 +37,4 @@ def kept_block(context: Context, cell_id: str, _: Setting, number: int) -> Block
 def _block(context: Context, cell_id: str, number: int) -> Block:
     """Drawn again if its file has come to harm, or if it lies past the first look of a `precision`."""
     cell = context.work[cell_id]
-    return draw_block(context.plan.setting(cell), number, context.workspace.block_values(cell, number))
+    return draw_block(context.plan.setting(cell), number, context.workspace.read_block(cell, number).get("values"))

@@ -1,8 +1,7 @@
 """The episodes that a cell with a `precision` plays between two looks, unless it is already precise."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
-from typing import Self
 
 from brlbench.engine.precision import looks
 from brlbench.pipeline.stages.episodes import EpisodesItem
@@ -17,21 +16,9 @@ from brlbench.study.plan import Plan
 class RoundItem(EpisodesItem):
     def __init__(self, cell: Cell, seeds: list[Cell], episodes: range, test: Problem) -> None:
         super().__init__(cell)
-        self.key, self.size, self.first = _key(cell, seeds, episodes.stop), len(episodes), episodes.start
+        self.key, self.units = _key(cell, seeds, episodes.stop), episodes
         self.needs = [*self.needs, *(_key(seed, seeds, episodes.start) for seed in seeds)]
         self._seeds, self._test = seeds, test
-
-    @classmethod
-    def all_of(cls, plan: Plan) -> Iterator[Self]:
-        """Round by round, so that many cells share a job."""
-        rounds = [
-            cls(cell, seeds, range(*between), plan.setting(cell).test)
-            for seeds in seeds_among(plan.cells)
-            for cell in seeds
-            if cell.scoring.precision
-            for between in pairwise(looks(cell.episodes))
-        ]
-        return iter(sorted(rounds, key=lambda item: item.first))
 
     def price(self, estimates: Mapping[str, Price]) -> Price:
         """The pool ends at the first look, so a round solves its own MDPs."""
@@ -39,14 +26,23 @@ class RoundItem(EpisodesItem):
         return price._replace(seconds=price.seconds + mdp_seconds(self._test))
 
     def missing(self, workspace: Workspace, units: range) -> list[range]:
-        if workspace.precise_at(self._seeds, self.first):
-            return []
-        gaps = super().missing(workspace, range(self.first + units.start, self.first + units.stop))
-        return [range(gap.start - self.first, gap.stop - self.first) for gap in gaps]
+        return [] if workspace.precise_at(self._seeds, self.units.start) else super().missing(workspace, units)
 
     def archived(self, archive: Archive) -> list[range]:
         """The cell's first item restores all its episodes."""
         return []
+
+
+def rounds_of(plan: Plan) -> list[RoundItem]:
+    """Round by round, so that many cells share a job."""
+    rounds = (
+        RoundItem(cell, seeds, range(*between), plan.setting(cell).test)
+        for seeds in seeds_among(plan.cells)
+        for cell in seeds
+        if cell.scoring.precision
+        for between in pairwise(looks(cell.episodes))
+    )
+    return sorted(rounds, key=lambda item: item.units.start)
 
 
 def _key(cell: Cell, seeds: list[Cell], look: int) -> str:

@@ -1,9 +1,8 @@
 """The offline search of one agent under one prior. A unit is a pull."""
 
 import time
-from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any, Self
+from typing import Any
 
 from brlbench.arrays import Array
 from brlbench.engine.fresh_starts import Watch
@@ -11,31 +10,26 @@ from brlbench.engine.procedure import Tuning
 from brlbench.pipeline.context import Context
 from brlbench.pipeline.items import SAVE_SECONDS, Item
 from brlbench.pipeline.workers import Workers
-from brlbench.storage.archive import Archive
 from brlbench.storage.records import SearchRecord
 from brlbench.storage.workspace import Workspace
 from brlbench.study.cells import Cell
-from brlbench.study.costs import searches
-from brlbench.study.plan import Plan
 from brlbench.tuning.search import Search
 from brlbench.tuning.tally import Tally
 
 
 class SearchItem(Item):
+    kept_in = "searches"
+
     def __init__(self, cell: Cell) -> None:
         assert cell.offline.tuning
-        self.key, self.size = cell.search_key, cell.offline.tuning["pulls"]
+        self.key, self.units = cell.search_key, range(cell.offline.tuning["pulls"])
         self.parallel = cell.offline.tuning["search"] != "ucb1"
         self.rule = "halving" if self.parallel else "ucb1"
         self._cell = cell
 
-    @classmethod
-    def all_of(cls, plan: Plan) -> Iterator[Self]:
-        return map(cls, searches(plan.cells))
-
     def missing(self, workspace: Workspace, units: range) -> list[range]:
         record = workspace.read_search(self._cell)
-        return [] if record and record.finished else [range(self._pulls_done(record), self.size)]
+        return [] if record and record.finished else [self.units[self._pulls_done(record) :]]
 
     def compute(self, workers: Workers, units: range) -> None:
         context, cell, counted = workers.context, self._cell, units.start
@@ -58,13 +52,6 @@ class SearchItem(Item):
                 context.workspace.write_search(cell, record)
         context.monitor.count(self.key, self.size - counted)
 
-    def archived(self, archive: Archive) -> list[range]:
-        return [range(self.size)] if archive.search(self._cell) else []
-
-    def restore(self, archive: Archive, workspace: Workspace) -> None:
-        if record := archive.search(self._cell):
-            workspace.write_search(self._cell, record)
-
     def _pulls_done(self, record: SearchRecord | None) -> int:
         """The last unit stands for the verdict."""
         return min(int(record.tally.pulls.sum()), self.size - 1) if record else 0
@@ -75,7 +62,7 @@ def chosen_for(workers: Workers, cell: Cell) -> dict[str, Any]:
     if not cell.offline.tuning:
         return {}
     item, workspace = SearchItem(cell), workers.context.workspace
-    for pulls in item.missing(workspace, range(item.size)):
+    for pulls in item.missing(workspace, item.units):
         item.compute(workers, pulls)
     record = workspace.finished_search(cell)
     assert record
@@ -88,13 +75,9 @@ def _label(cell: Cell) -> str:
 
 def _search(context: Context, cell_id: str) -> Search:
     cell = context.cells[cell_id]
+    tuning, watch = Tuning(**cell.offline.tuning or {}), Watch(context.loader.revival(cell))
     with context.loader.agent(cell) as agent:
-        return Search(
-            agent,
-            context.plan.offline_setting(cell),
-            Tuning(**cell.offline.tuning or {}),
-            Watch(context.loader.revival(cell)),
-        )
+        return Search(agent, context.plan.offline_setting(cell), tuning, watch)
 
 
 def _pull(context: Context, cell_id: str, candidate: int, episodes: range, phase: str) -> tuple[Array, float]:

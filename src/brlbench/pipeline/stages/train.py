@@ -1,6 +1,6 @@
 """The training of one agent under one prior, on one seed. It is a single unit, and a job of its own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 from brlbench.contract.trained import TrainedAgent, Training
@@ -10,22 +10,16 @@ from brlbench.errors import Error
 from brlbench.pipeline.context import Context
 from brlbench.pipeline.items import Item
 from brlbench.pipeline.workers import Workers
-from brlbench.storage.archive import Archive
 from brlbench.storage.workspace import Workspace
 from brlbench.study.cells import Cell
-from brlbench.study.costs import trainings
-from brlbench.study.plan import Plan
 
 
 class TrainItem(Item):
-    rule, size, parallel, alone = "train", 1, False, True
+    rule, units, parallel, alone = "train", range(1), False, True
+    kept_in = "trainings"
 
     def __init__(self, cell: Cell) -> None:
         self.key, self._cell = cell.training_key, cell
-
-    @classmethod
-    def all_of(cls, plan: Plan) -> Iterator[Self]:
-        return map(cls, trainings(plan.played))
 
     def missing(self, workspace: Workspace, units: range) -> list[range]:
         return [] if workspace.training_checksum(self.key) else [units]
@@ -36,13 +30,6 @@ class TrainItem(Item):
             item = work[number][0]
             workers.context.workspace.write_training(item._cell, training)
             workers.context.monitor.count(item.key, 1, training.seconds)
-
-    def archived(self, archive: Archive) -> list[range]:
-        return [range(1)] if archive.training(self._cell) else []
-
-    def restore(self, archive: Archive, workspace: Workspace) -> None:
-        if not workspace.training_checksum(self.key) and (training := archive.training(self._cell)):
-            workspace.write_training(self._cell, training)
 
 
 def training_of(context: Context, cell_id: str) -> Training | None:

@@ -17,11 +17,10 @@ from numba.core import event
 from brlbench.errors import Error, describe_exception
 from brlbench.kernels.jit import COMPILING_EVENTS
 from brlbench.pipeline import stages
-from brlbench.pipeline.context import Context
+from brlbench.pipeline.context import Context, Monitor
 from brlbench.pipeline.imports import for_good
-from brlbench.pipeline.monitor import Monitor
 from brlbench.pipeline.mpi import Ranks
-from brlbench.pipeline.notes import Kind, Note, Notes
+from brlbench.pipeline.notes import Kind, Notes
 from brlbench.pipeline.publish import is_published, publish
 from brlbench.pipeline.schedule import Schedule
 from brlbench.pipeline.warm_up import warm_up
@@ -92,8 +91,8 @@ class _Reporter(Monitor, event.Listener):
     """Tells the watchdog what is under way, and the driver how far the job is."""
 
     def __init__(self, job: str, notes: Notes, activity: Activity) -> None:
-        super().__init__()
-        self._job, self._notes, self._activity = job, notes, activity
+        super().__init__(notes.write, job)
+        self._notes, self._activity = notes, activity
         self.whereabouts = np.frombuffer(memoryview(activity).cast("B"), np.int64, 2)
         for kind in COMPILING_EVENTS:
             event.register(kind, self)
@@ -118,18 +117,15 @@ class _Reporter(Monitor, event.Listener):
     def explain(self, error: BaseException) -> None:
         self._activity.accounted_for = True
         if isinstance(error, KeyboardInterrupt):
-            self._notes.tell(Kind.STOP, self._job, self._activity.describe_stop())
+            self._notes.tell(Kind.STOP, self.job, self._activity.describe_stop())
             return
         is_plain = isinstance(error, Error | OSError)
         cause = str(error) if is_plain else f"{self._activity.describe()}: {describe_exception(error)}"
-        self._notes.tell(Kind.ERROR, self._job, cause)
+        self._notes.tell(Kind.ERROR, self.job, cause)
         if error.__cause__ or not is_plain:
             traceback.print_exception(error)  # for the log
 
     def pass_on(self, record: logging.LogRecord) -> bool:
         """To the driver's terminal, in place of the job's log alone."""
-        self._notes.tell(Kind.WARNING, self._job, record.getMessage())
+        self._notes.tell(Kind.WARNING, self.job, record.getMessage())
         return False
-
-    def report(self) -> None:
-        self._notes.write(Note(Kind.PROGRESS, self._job, left=self.left, pace=self.pace))
