@@ -15,8 +15,8 @@ import brlbench
 from brlbench import plots
 from brlbench.problems.hidden import side_of
 from brlbench.report.data.groups import groups_of
-from brlbench.report.data.rounds import best_policy, walks_of
 from brlbench.report.data.sweeps import sweeps_in
+from brlbench.report.data.walks import best_policy, walks_of
 from brlbench.report.figures.scores import agents_shown
 from brlbench.report.outputs import write_report
 from brlbench.report.page import page
@@ -77,7 +77,7 @@ def new_axes():
 
 
 def page_of(results):
-    return page(results, {group: score_table(group) for group in groups_of(results)}, {}, [])
+    return page(results, list(map(score_table, groups_of(results))), [])
 
 
 def test_only_parameters_that_vary_alone_are_swept():

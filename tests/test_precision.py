@@ -11,7 +11,7 @@ import brlbench
 from brlbench.engine.precision import is_precise, looks
 from brlbench.report.caveats import caveats
 from brlbench.stats.intervals import Sample, over_seeds
-from brlbench.stats.paired import Difference, paired_test
+from brlbench.stats.paired import paired_test
 
 STUDY = "{tests: GC, horizon: 30, episodes: 9000, precision: %s, agents: [random, {type: egreedy, epsilon: 0}]}"
 
@@ -89,7 +89,7 @@ def test_intervals_still_cover_after_stopping():
 
 
 def episodes_needed(a, b, level):
-    return Difference.of(a, b).episodes_needed(level)
+    return paired_test(a, b).episodes_needed(level)
 
 
 def test_the_episodes_needed_separate_such_a_pair_four_times_in_five():

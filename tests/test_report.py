@@ -18,19 +18,19 @@ from rich.console import Console
 
 import brlbench
 from brlbench import plots
-from brlbench.engine.measures import PLAIN_SCORE
+from brlbench.engine.measures import PLAIN_SCORE, SCORE
 from brlbench.report.data.comparisons import among_the_best
 from brlbench.report.data.groups import FileNames, groups_of, main_groups
 from brlbench.report.data.published import published_scores
 from brlbench.report.figures.style import label, looks_of
+from brlbench.report.figures.times import undominated
 from brlbench.report.finding import finding, verdict
 from brlbench.report.outputs import print_tables, write_report
 from brlbench.report.page import page
 from brlbench.report.results import Results
-from brlbench.report.tables.content import Table, score_table
+from brlbench.report.tables.content import Bold, Table, bold, score_table
 from brlbench.report.tables.latex import document, escape, latex
 from brlbench.report.text import duration, estimate
-from brlbench.stats.pareto import undominated
 from brlbench.storage.archive import Archive, write_archive
 
 NAMES = ["a; rm x", "<script>", "50% & _x_ {x}", "=1+1", r"$\nope$", "a|b", "_hidden", "[é] µ ± εΔ 中 ~^#"]
@@ -187,7 +187,7 @@ def test_latex_tables_compile(hostile, tmp_path):
 def test_latex_takes_any_character_and_a_long_table(tmp_path):
     characters = "".join(map(chr, [*range(0x250), *range(0x370, 0x460), *range(0x2000, 0x2300), 0x1F600]))
     cells = [characters[start : start + 15] for start in range(0, len(characters), 15)] + ["[x]", "*", "w" * 5000]
-    table = Table("%", "#", {"Agent": cells}, [], frozenset((row, 0) for row in range(0, len(cells), 2)))
+    table = Table([], "%", "#", {"Agent": bold(cells, np.arange(len(cells)) % 2 == 0)})
     (tmp_path / "table.tex").write_text(latex(table), encoding="ascii")
     (tmp_path / "all.tex").write_text(document(["table"]))
     compile_latex(tmp_path / "all.tex")
@@ -197,7 +197,8 @@ def test_latex_takes_any_character_and_a_long_table(tmp_path):
 
 def test_a_wide_grid_is_cut_into_parts_that_keep_every_cell_and_its_weight():
     columns = {"Agent": ["a", "b"]} | {f"test {i}": [f"{i}00.00 ± 1.00", f"{i}11.00 ± 1.00"] for i in range(1, 21)}
-    table = Table("", "", columns, bold_cells=frozenset({(0, 1), (1, 20)}))
+    columns["test 1"][0], columns["test 20"][1] = Bold(columns["test 1"][0]), Bold(columns["test 20"][1])
+    table = Table([], "", "", columns)
     parts = table.parts()
     assert len(parts) > 2 and all(part.columns["Agent"] == ["a", "b"] for part in parts)
     assert [column for part in parts for column in list(part.columns.items())[1:]] == list(columns.items())[1:]
@@ -206,7 +207,7 @@ def test_a_wide_grid_is_cut_into_parts_that_keep_every_cell_and_its_weight():
 
 
 def test_latex_wraps_a_long_cell_and_sets_keys_as_code():
-    table = Table("", "Try `search: race`, not `$x`.", {"Method": [" ".join(["word"] * 45)]})
+    table = Table([], "", "Try `search: race`, not `$x`.", {"Method": [" ".join(["word"] * 45)]})
     lines = [line.count("word") for line in latex(table).split("\\\\") if "word" in line]
     assert sum(lines) == 45 and max(lines) < 15
     assert r"Try \texttt{search: race}, not {`}\$x{`}." in latex(table)
@@ -223,8 +224,9 @@ def test_the_page_puts_scores_before_times_and_each_under_its_heading(hostile):
 
 def test_the_page_names_the_machines_without_reading_episodes_again(paper, monkeypatch):
     cpu = paper.summary["cpu"][0]
+    assert len(paper.prior_comparisons)  # which take a pass of their own
     monkeypatch.delattr(Archive, "episodes")
-    assert page(paper, {groups_of(paper)[0]: first_table(paper)}, {}, []).count(f"cpu: {cpu}") == 1
+    assert page(paper, list(map(score_table, groups_of(paper))), []).count(f"cpu: {cpu}") == 1
 
 
 def test_only_the_marks_that_appear_are_explained(paper):
@@ -508,7 +510,9 @@ def test_a_study_names_published_results_of_its_own(archive_of, tmp_path):
 def test_one_episode_is_no_ground_for_a_verdict(paper):
     edit(paper, "Random", episodes=1, adjusted_mean=99.0, adjusted_half_width=np.nan, among_best=True)
     assert verdict(groups_of(paper)[0]).endswith("99.00; one episode is too few for a comparison.")
-    assert "Random" not in set(paper.summary["agent"][among_the_best(paper.summary, paper.comparisons)])
+    group = groups_of(paper)[0]
+    best = among_the_best(group.rows.to_dict("records"), paper.comparisons.query("prior == 'GC'"), SCORE)
+    assert best and "Random" not in best
 
 
 def test_a_run_with_nothing_done_has_a_report(paper, tmp_path):
@@ -543,7 +547,7 @@ def test_agents_of_one_experiment_never_look_alike():
     looks = looks_of(summary)
     for _, agents in summary.groupby("experiment")["agent"]:
         assert len({looks[agent] for agent in agents}) == len(agents)
-        assert len({looks[agent].colour for agent in agents}) == (len(agents) if len(agents) < 100 else 8)
+        assert len({looks[agent].color for agent in agents}) == (len(agents) if len(agents) < 100 else 8)
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,9 @@ import brlbench
 from brlbench import cli, shipped
 from brlbench.agents import PSRL, UCB1
 from brlbench.report.data.suite import ALL, Suite, suite_of
+from brlbench.report.finding import headline
 from brlbench.report.tables.formats import markdown
-from brlbench.report.tables.suite import headline, ranking_table
+from brlbench.report.tables.suite import ranking_table
 from brlbench.study.expand import expand_study, read_study
 from brlbench.study.in_hand import study_from
 from brlbench.study.suite import PROBLEMS, VERSION, references, references_file, suite_study

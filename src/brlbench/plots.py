@@ -15,19 +15,18 @@ from brlbench.errors import Error, suggestion
 from brlbench.problems.hidden import side_of
 from brlbench.report.data.groups import Group, groups_of, main_groups, split
 from brlbench.report.data.priors import with_several_priors
-from brlbench.report.data.replay import replay_of
-from brlbench.report.data.rounds import round_ends, walks_in
+from brlbench.report.data.seeds import round_ends
 from brlbench.report.data.sweeps import sweeps_in
+from brlbench.report.data.walks import walks_again
 from brlbench.report.figures.chart import WIDTHS, colour_bar
-from brlbench.report.figures.curves import PANELS, REGRET_PANEL, draw_curves
+from brlbench.report.figures.curves import PANELS, draw_curves
 from brlbench.report.figures.gallery import charts_of
 from brlbench.report.figures.optimum import draw_loss_by_state, draw_loss_by_step, draw_scale
+from brlbench.report.figures.parameters import draw_sweep, draw_tuning, swept_rows, tuned_parameters
 from brlbench.report.figures.rounds import draw_path, draw_rounds
-from brlbench.report.figures.scores import PriorCostMaps, draw_scores
-from brlbench.report.figures.style import SMALL, label, looks_of
-from brlbench.report.figures.sweeps import draw_sweep, swept_rows
+from brlbench.report.figures.scores import draw_prior_cost, draw_scores, prior_costs
+from brlbench.report.figures.style import SMALL, label
 from brlbench.report.figures.times import PHASES, Phase, draw_budget_map, draw_front
-from brlbench.report.figures.tuning import draw_tuning, tuned_parameters
 from brlbench.report.results import Results
 from brlbench.report.text import listing
 
@@ -116,7 +115,7 @@ def sweep(
     groups = [group for group in groups if group.rows["cell"].isin(rows["cell"]).any()]
     settings = rows.set_index("cell")[["experiment", "test", "prior"]]
     _only(groups, lambda group: tuple(settings[settings.index.isin(group.rows["cell"])].iloc[0]))
-    _legend(ax, draw_sweep(ax, rows, swept, looks_of(results.summary), _measure(measure, *groups)))
+    _legend(ax, draw_sweep(ax, rows, swept, _measure(measure, *groups)))
 
 
 def rounds(
@@ -142,7 +141,7 @@ def rounds(
         raise Error(
             "this takes `reset_every`, and `curves` with a point at the end of each round: try `curves: {tests: 0}`"
         )
-    _legend(ax, draw_rounds(ax, group, looks_of(results.summary)))
+    _legend(ax, draw_rounds(ax, group))
 
 
 def path(
@@ -168,16 +167,14 @@ def path(
     >>> plots.path(results, plt.figure().gca(), cell=results.summary["cell"][0], round=2)
     """
     played = results.cell(cell)
-    group, last = (
-        _group(results, played.experiment, played.test, played.prior),
-        len(range(0, played.protocol.horizon, played.protocol.round)),
-    )
+    group = _group(results, played.experiment, played.test, played.prior)
+    last = -(-played.protocol.horizon // played.protocol.round)
     if not side_of(group.test):
         raise Error(f"{played.test} is not a room")
     if round not in range(1, last + 1):
         raise Error(f"{played.test} has rounds 1 to {last}, not {round}")
-    steps = replay_of(results.archive, played, episode, agent_class, None, judged=False).steps
-    _legend(ax, draw_path(ax, group, walks_in(played.agent, steps), int(episode), int(round)))
+    walks = walks_again(results.archive, played, episode, agent_class)
+    _legend(ax, draw_path(ax, group, walks, int(episode), int(round)))
 
 
 def scores(
@@ -201,7 +198,7 @@ def scores(
     >>> plots.scores(results, plt.figure().gca())
     """
     groups = _only(_select(results, experiment=experiment, test=test), lambda group: group.key[:2])
-    _legend(ax, draw_scores(ax, groups, looks_of(results.summary), _measure(measure, *groups)))
+    _legend(ax, draw_scores(ax, groups, _measure(measure, *groups)))
 
 
 def pareto(
@@ -233,8 +230,8 @@ def pareto(
     >>> plots.pareto(results, plt.figure().gca())
     """
     _pick("phase", phase, PHASES)
-    group, looks = _group(results, experiment, test, prior), looks_of(results.summary)
-    _legend(ax, draw_front(ax, group, looks, _measure(measure, group), phase))
+    group = _group(results, experiment, test, prior)
+    _legend(ax, draw_front(ax, group, _measure(measure, group), phase))
 
 
 def budget_map(
@@ -263,8 +260,8 @@ def budget_map(
     >>> from brlbench import plots
     >>> plots.budget_map(results, plt.figure().gca())
     """
-    group, looks = _group(results, experiment, test, prior), looks_of(results.summary)
-    _legend(ax, draw_budget_map(ax, group, looks, _measure(measure, group)))
+    group = _group(results, experiment, test, prior)
+    _legend(ax, draw_budget_map(ax, group, _measure(measure, group)))
 
 
 def prior_cost(
@@ -293,7 +290,8 @@ def prior_cost(
     _pick("agent", agent, {cell.agent: cell for group in groups for cell in group.cells})
     if not with_several_priors(groups):
         raise Error("no test was played under several priors")
-    colour_bar(PriorCostMaps(groups, _measure(measure, *groups)).draw(ax, agent)[0], [ax])
+    by = _measure(measure, *groups)
+    colour_bar(draw_prior_cost(ax, prior_costs(groups, by), by, agent)[0], [ax])
     ax.set_title(label(agent), fontsize=SMALL + 1)
 
 
@@ -323,12 +321,13 @@ def curves(
     >>> from brlbench import plots
     >>> plots.curves(results, plt.figure().gca())
     """
-    group, looks = _group(results, experiment, test, prior), looks_of(results.summary)
-    if not group.first.scoring.curves:
+    group = _group(results, experiment, test, prior)
+    if not group.scoring.curves:
         raise Error(f"the experiment '{group.first.experiment}' has no `curves`")
     if panel == "regret":
         _measure(panel, group)
-    _legend(ax, draw_curves(ax, group, looks, _pick("panel", panel, PANELS | {"regret": REGRET_PANEL})))
+    _pick("panel", panel, PANELS)
+    _legend(ax, draw_curves(ax, group, panel))
 
 
 def optimum(
@@ -358,12 +357,12 @@ def optimum(
     >>> from brlbench import plots
     >>> plots.optimum(results, plt.figure().gca())
     """
-    group, looks = _group(results, experiment, test, prior), looks_of(results.summary)
+    group = _group(results, experiment, test, prior)
     draw = _pick("panel", panel, {"scale": draw_scale, "step": draw_loss_by_step, "state": draw_loss_by_state})
     needed, found = ("ceiling", group.gap_kind) if panel == "scale" else ("learned value", group.first.judge)
     if not found:
         raise Error(f"{group.first.test} has no {needed}, which `optimum` would give")
-    _legend(ax, draw(ax, group, looks))
+    _legend(ax, draw(ax, group))
 
 
 def tuning(results: Results, ax: Axes, *, cell: str, parameter: str | None = None) -> None:

@@ -9,7 +9,7 @@ from brlbench.engine.loop import lanes_of
 from brlbench.engine.script import COUNTS
 from brlbench.report.data.brackets import ESTIMATE
 from brlbench.report.data.frames import Frames
-from brlbench.report.data.groups import groups_of, main_groups, setting_of
+from brlbench.report.data.groups import Group, group_with, groups_of, main_groups
 from brlbench.report.data.published import published_scores
 from brlbench.report.data.replay import agent_of
 from brlbench.report.data.seeds import Seeds
@@ -24,18 +24,19 @@ _OUTCOMES = {"yes": "in agreement", "no": "different", "unsure": "too imprecise 
 
 
 def caveats(frames: Frames, in_full: bool = False) -> list[str]:
+    groups = groups_of(frames)
     return [
         *_unfinished(frames),
         *(f"{reason}." for reason in frames.plan.reasons_for_refusals()),
         *_refuted_ceilings(frames),
         *(f"{warning[0].upper()}{warning[1:]}." for warning in frames.plan.cautions()),
-        *_doubtful_searches(frames, in_full),
+        *_doubtful_searches(frames, groups, in_full),
         *_judged_on_throughput(frames),
         *_unrepeatable(frames),
-        *_external(frames),
+        *_external(frames, groups),
         *about_logs(frames.plan.cells),
         *_imprecise(frames),
-        *_against_published(frames),
+        *_against_published(groups),
     ]
 
 
@@ -44,20 +45,20 @@ def unrepeatable_agents(frames: Frames) -> list[str]:
 
 
 def _unrepeatable(frames: Frames) -> Iterator[str]:
-    if agents := unrepeatable_agents(frames):
-        yield f"The episodes of {listing(agents)} cannot be replayed: they differ even between two fresh starts."
+    if agents := listing(unrepeatable_agents(frames)):
+        yield f"The episodes of {agents} cannot be replayed: they differ even between two fresh starts."
 
 
-def _external(frames: Frames) -> Iterator[str]:
-    if agents := list(dict.fromkeys(cell.agent for cell in frames.plan.journalled)):
+def _external(frames: Frames, groups: list[Group]) -> Iterator[str]:
+    if agents := listing(cell.agent for cell in frames.plan.journalled):
         yield (
-            f"For {listing(agents)}, the stored actions stand in for the seed: "
+            f"For {agents}, the stored actions stand in for the seed: "
             "they can be replayed, but a new run may choose others."
         )
     for cell in frames.plan.journalled:
         if not (stored := frames.archive.episodes(cell)):
             continue
-        who, decisions = f"{cell.agent} ({setting_of(frames, cell)})", stored.outcomes["actions"].size
+        who, decisions = f"{cell.agent} ({group_with(cell, groups).title})", stored.outcomes["actions"].size
         read, written, invalid, random = (stored.outcomes[name].sum() for name in COUNTS)
         if invalid > 0 or random > 0:
             yield (
@@ -82,11 +83,11 @@ def doubts_about(frames: Frames, cell: Cell) -> list[str]:
     return list(doubts(cell.spec.parameters, search.candidates, search.tally, cls)) if search else []
 
 
-def _doubtful_searches(frames: Frames, in_full: bool) -> list[str]:
+def _doubtful_searches(frames: Frames, groups: list[Group], in_full: bool) -> list[str]:
     """Or else a few of those that the finding rests on."""
-    main = {group.key for group in (groups_of(frames) if in_full else main_groups(groups_of(frames)))}
+    main = {group.key for group in (groups if in_full else main_groups(groups))}
     found = [
-        f"The search for {cell.agent_and_seed} ({setting_of(frames, cell)}) {doubt}."
+        f"The search for {cell.agent_and_seed} ({group_with(cell, groups).title}) {doubt}."
         for cell in searches(c for c in frames.plan.cells if (c.experiment, c.test, c.prior) in main)
         for doubt in doubts_about(frames, cell)
     ]
@@ -120,7 +121,7 @@ def _imprecise(frames: Frames) -> Iterator[str]:
         if len(seeds.episodes) == seeds.cells[0].episodes and not seeds.is_precise
     ]
     if capped:
-        yield f"`episodes` ran out before the `precision` was reached for {listing(list(dict.fromkeys(capped)))}."
+        yield f"`episodes` ran out before the `precision` was reached for {listing(capped)}."
 
 
 def _judged_on_throughput(frames: Frames) -> Iterator[str]:
@@ -134,13 +135,13 @@ def _judged_on_throughput(frames: Frames) -> Iterator[str]:
     ]
     if agents:
         yield (
-            f"The budget for a decision flatters {listing(list(dict.fromkeys(agents)))}: "
+            f"The budget for a decision flatters {listing(agents)}: "
             "these results were timed only with several episodes in play at once."
         )
 
 
-def _against_published(frames: Frames) -> Iterator[str]:
-    published = pd.concat(published_scores(group)[["source", "agrees"]] for group in groups_of(frames))
+def _against_published(groups: list[Group]) -> Iterator[str]:
+    published = pd.concat(published_scores(group)[["source", "agrees"]] for group in groups)
     for source, rows in published[published["agrees"] != ""].groupby("source", sort=False):
         counts = Counter(rows["agrees"])
         outcome = listing([f"{counts[word]} {meaning}" for word, meaning in _OUTCOMES.items() if counts[word]])

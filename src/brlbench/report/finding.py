@@ -1,7 +1,7 @@
 """The result in words."""
 
 from collections import Counter
-from collections.abc import Callable
+from math import isnan
 
 import pandas as pd
 
@@ -9,10 +9,11 @@ from brlbench.engine.measures import SCORE, Measure
 from brlbench.report.data.brackets import ESTIMATE
 from brlbench.report.data.groups import Group, main_groups, split
 from brlbench.report.data.priors import changes, reference_of, with_several_priors
-from brlbench.report.text import estimate, listing, signed
-from brlbench.stats.agreement import reach_the_highest
+from brlbench.report.data.suite import ALL, Standing, Suite
+from brlbench.report.text import brief, estimate, listing, signed
 
 _MOST_DISTANCES, _MOST_PRIORS = 6, 4
+_EFFECTS = {-1: "significantly hurts", 1: "significantly helps", 0: "shows no significant effect on"}
 
 
 def finding(main: list[Group]) -> str:
@@ -26,8 +27,19 @@ def finding(main: list[Group]) -> str:
 
 def conclusions(groups: list[Group]) -> list[str]:
     """Who is best, how near to optimal that is, and what the prior changes."""
+    if suite := groups[0].frames.standings:
+        return [headline(suite)]
     main = main_groups(groups)
     return [finding(main), *distances(main), *about_priors(groups)]
+
+
+def headline(suite: Suite) -> str:
+    def about(standing: Standing) -> str:
+        if (count := sum(not isnan(standing.shares[test].mean) for test in suite.references)) < len(suite.references):
+            return f"{standing.agent} has a share on {count} of the {len(suite.references)} problems, and so no mean"
+        return f"{standing.agent} has a mean share of {brief(*standing.shares[ALL], 3)}"
+
+    return f"On version {suite.version} of the suite, {'; '.join(map(about, suite.own))}."
 
 
 def about_priors(groups: list[Group]) -> list[str]:
@@ -48,21 +60,15 @@ def about_priors(groups: list[Group]) -> list[str]:
 
 def _about_prior(test: list[Group], prior: object, rows: pd.DataFrame) -> str:
     measure, parts = test[0].measure, []
-    for effect, verb in (
-        (-1, "significantly hurts"),
-        (1, "significantly helps"),
-        (0, "shows no significant effect on"),
-    ):
+    for effect, verb in _EFFECTS.items():
         theirs = rows[rows["effect"] == effect].sort_values("change", key=abs, ascending=False).to_dict("records")
         sizes = [
             f"{row['agent']} ({signed(row['change'], row['change_half_width'], row[measure.mean])})" for row in theirs
         ]
         who = f"all {len(sizes)} agents, most of all {sizes[0]}" if effect and len(sizes) == len(rows) > 3 else ""
         parts += [f"{verb} {who or listing(sizes)}"] if sizes else []
-    opening = f"On {test[0].test_title}, against {reference_of(test)}" + f", in {measure.label.lower()}" * (
-        measure != SCORE
-    )
-    return f"{opening}, the prior {prior} {'; it '.join(parts)}."
+    by = f", in {measure.label.lower()}" * (measure != SCORE)
+    return f"On {test[0].test_title}, against {reference_of(test)}{by}, the prior {prior} {'; it '.join(parts)}."
 
 
 def distances(main: list[Group]) -> list[str]:
@@ -73,8 +79,8 @@ def distances(main: list[Group]) -> list[str]:
 
 
 def _place(group: Group) -> str:
-    scope, prior = f" in {group.scope}" if group.scope else "", f" with the prior {group.first.prior}"
-    return group.first.test + scope + prior * (not group.accurate)
+    scope, test, prior = group.names
+    return test + f" in {scope}" * bool(scope) + f" with the prior {prior}" * (not group.accurate)
 
 
 def _nearest(group: Group) -> str:
@@ -89,11 +95,11 @@ def _nearest(group: Group) -> str:
 
 
 def _across(groups: list[Group]) -> str:
-    measure, by_tests = groups[0].measure, _most_often(groups, _best_by_tests)
-    is_discounted = measure == SCORE and all(group.first.protocol.discount < 1 for group in groups)
+    measure, by_tests = groups[0].measure, _most_often(groups, groups[0].measure)
+    is_discounted = measure == SCORE and all(group.protocol.discount < 1 for group in groups)
     opening = f"In {'discounted ' * is_discounted}{measure.label.lower()}"
     if long_runs := [group for group in groups if group.headline != measure]:
-        by_intervals = _most_often(long_runs, _best_by_intervals)
+        by_intervals = _most_often(long_runs, long_runs[0].headline)
         return f"In total reward, going by the intervals, {by_intervals}. {opening}, {by_tests}."
     if all(group.accurate for group in groups):
         opening = "With the correct prior" + ("" if measure == SCORE else f", {opening.lower()}")
@@ -102,24 +108,29 @@ def _across(groups: list[Group]) -> str:
 
 def verdict(group: Group) -> str:
     """Who leads in one group, and who is too close to tell."""
-    ranked = _ranked(group)
-    if ranked.empty:
+    if _ranked(group).empty:
         return "No episodes have run yet." if group.finished.empty else "No agent is within the budgets."
+    measures = dict.fromkeys([group.headline, group.measure]) if len(_ranked(group)) > 1 else [group.measure]
+    return " With discounting, ".join(_lead(group, measure) for measure in measures)
+
+
+def _lead(group: Group, measure: Measure) -> str:
+    ranked, tested = measure.best_first(_ranked(group)), list(_tested(group)["agent"])
+    leader, value = ranked["agent"].iloc[0], estimate(*ranked[[measure.mean, measure.half_width]].iloc[0])
     among = "" if group.finished["within_budget"].all() else " within budget"
-    leader, value = _top(ranked, group.measure)
     if len(ranked) == 1:
-        result = "scores" if group.measure == SCORE else f"has a {group.measure.label.lower()} of"
+        result = "scores" if measure == SCORE else f"has a {measure.label.lower()} of"
         return f"{leader}, the only agent{among} with results, {result} {value}."
-    rivals = [agent for agent in _best_by_tests(group) if agent != leader]
-    rest = f"{_few(rivals)} {_are(rivals)} not significantly worse" if rivals else "all others are significantly worse"
-    tested = f"{leader} {group.measure.leads}{among}, {value}; {_if_tested(group, leader, rivals, rest)}."
-    if group.headline == group.measure:
-        return tested
-    leader, value = _top(ranked, group.headline)
-    rivals = [agent for agent in _best_by_intervals(group) if agent != leader]
-    rest = f"its interval overlaps with {_few(rivals)}" if rivals else "its interval is clear of all others"
-    headline = f"{leader} {group.headline.leads}{among}, {value}; {_if_tested(group, leader, rivals, rest)}."
-    return f"{headline} With discounting, {tested}"
+    rivals = [agent for agent in _best(group, measure) if agent != leader]
+    few = listing(rivals) if len(rivals) <= 3 else f"{len(rivals)} others"
+    aside = ", agents with one episode aside" * (len(tested) < len(ranked))
+    if leader not in tested or len(tested) < 2:
+        rest = "one episode is too few for a comparison"
+    elif measure == group.measure:
+        rest = f"{few} {_are(rivals)} not significantly worse" if few else f"all others are significantly worse{aside}"
+    else:
+        rest = f"its interval overlaps with {few}" if few else f"its interval is clear of all others{aside}"
+    return f"{leader} {measure.leads}{among}, {value}; {rest}."
 
 
 def _ranked(group: Group) -> pd.DataFrame:
@@ -131,30 +142,17 @@ def _tested(group: Group) -> pd.DataFrame:
     return group.rows[group.rows["within_budget"] & (group.rows["episodes"] > 1)]
 
 
-def _if_tested(group: Group, leader: str, rivals: list[str], claim: str) -> str:
-    tested = list(_tested(group)["agent"])
-    if leader not in tested or len(tested) < 2:
-        return "one episode is too few for a comparison"
-    return claim if rivals or len(tested) == len(_ranked(group)) else f"{claim}, agents with one episode aside"
+def _best(group: Group, measure: Measure) -> list[str]:
+    """By the tests. Another measure has none, and goes by the intervals that overlap the leader's."""
+    rows = measure.best_first(_tested(group))
+    if measure == group.measure or rows.empty:
+        return list(rows["agent"][rows["among_best"]])
+    merit, width = measure.merit(rows), rows[measure.half_width]
+    return list(rows["agent"][merit + width >= (merit - width).iloc[0]])
 
 
-def _top(rows: pd.DataFrame, measure: Measure) -> tuple[str, str]:
-    row = measure.best_first(rows).iloc[0]
-    return row["agent"], estimate(row[measure.mean], row[measure.half_width])
-
-
-def _best_by_tests(group: Group) -> list[str]:
-    rows = group.measure.best_first(_tested(group))
-    return list(rows["agent"][rows["among_best"]])
-
-
-def _best_by_intervals(group: Group) -> list[str]:
-    rows = (measure := group.headline).best_first(_tested(group))
-    return list(rows["agent"][reach_the_highest(measure.merit(rows).to_numpy(), rows[measure.half_width].to_numpy())])
-
-
-def _most_often(groups: list[Group], best: Callable[[Group], list[str]]) -> str:
-    wins = Counter(agent for group in groups for agent in best(group))
+def _most_often(groups: list[Group], measure: Measure) -> str:
+    wins = Counter(agent for group in groups for agent in _best(group, measure))
     entries = Counter(agent for group in groups for agent in group.finished["agent"])
     records = {agent: (count, -entries[agent]) for agent, count in wins.items()}
     record = max(records.values())
@@ -173,10 +171,6 @@ def _outclassed(groups: list[Group]) -> str:
     families = pd.concat(map(_tested, groups)).groupby("type", sort=False)
     beaten = [str(kind) for kind, rows in families if rows["agent"].nunique() > 1 and not rows["among_best"].any()]
     return f" No {listing(beaten, len(beaten), 'or')} agent is among the best in any." if beaten else ""
-
-
-def _few(rivals: list[str]) -> str:
-    return listing(rivals) if len(rivals) <= 3 else f"{len(rivals)} others"
 
 
 def _are(agents: list[str]) -> str:

@@ -16,15 +16,12 @@ from brlbench.problems.families import Sampler
 from brlbench.report.caveats import caveats
 from brlbench.report.data.frames import Frames
 from brlbench.report.data.groups import groups_of
-from brlbench.report.data.priors import prior_comparisons
 from brlbench.report.data.replay import Replay, agent_of, replay_of
-from brlbench.report.data.rounds import by_round
 from brlbench.report.finding import conclusions
 from brlbench.report.outputs import print_tables
-from brlbench.report.tables.content import AGENT, score_table
+from brlbench.report.tables.content import AGENT
 from brlbench.report.tables.latex import latex
-from brlbench.report.tables.overview import overview_numbers, overview_table, with_columns
-from brlbench.report.tables.suite import headline, ranking_table
+from brlbench.report.tables.overview import main_table, overview_numbers, overview_table, with_columns
 from brlbench.storage.archive import NAME
 from brlbench.storage.hdf5 import replacing
 
@@ -45,22 +42,12 @@ class Results(Frames):
     @property
     def table(self) -> pd.DataFrame:
         """The table that papers print, as text: agents down, and across, each problem under each prior."""
-        return pd.DataFrame(overview_table(groups_of(self)).starred().columns).set_index(AGENT)
+        return pd.DataFrame(overview_table(groups_of(self)).starred().columns).map(str).set_index(AGENT)
 
     @property
     def numbers(self) -> pd.DataFrame:
         """`table` as numbers: `numbers["mean"]` and `numbers["half_width"]` have its rows and columns."""
         return overview_numbers(groups_of(self))
-
-    @property
-    def prior_comparisons(self) -> pd.DataFrame:
-        """A row for each pair of priors under one test and agent, as in prior_comparisons.csv."""
-        return prior_comparisons(self)
-
-    @property
-    def rounds(self) -> pd.DataFrame:
-        """With `curves` and resets: a row for each cell and round, with the reward in that round."""
-        return by_round(self.archive, self.plan.cells)
 
     def to_latex(
         self,
@@ -163,10 +150,7 @@ class Results(Frames):
 
     def _repr_html_(self) -> str:
         groups = groups_of(self)
-        table = (overview_table(groups) if len(groups) > 1 else score_table(groups[0])).starred()
-        finding = " ".join(conclusions(groups))
-        if suite := self.standings:
-            table, finding = ranking_table(suite), headline(suite)
+        table, finding = main_table(groups, groups).starred(), " ".join(conclusions(groups))
         grid = pd.DataFrame(table.columns).to_html(index=False, border=0)
         notes = "<br>".join(map(escape, [table.about, *table.notes]))
         warned = "".join(f"<p>{escape(caveat)}</p>" for caveat in caveats(self))

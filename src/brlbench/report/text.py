@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
 MISSING = "–"
 _UNITS = [("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)]
@@ -13,7 +13,7 @@ def duration(seconds: float) -> str:
     for unit, size in _UNITS:
         if (amount := seconds / size) >= 1:
             return f"{amount:.{0 if amount >= 9.95 else 1}f} {unit}"
-    return "0 s"
+    return MISSING if math.isnan(seconds) else "0 s"
 
 
 def estimate(mean: float, half_width: float = math.nan, beside: float = 0, digits: int | None = None) -> str:
@@ -38,11 +38,23 @@ def signed(change: float, half_width: float, beside: float = 0) -> str:
     return "+" * bool(change > 0) + estimate(change, half_width, beside)
 
 
-def listing(names: Sequence[str], most: int = 3, conjunction: str = "and") -> str:
-    """As in "a, b and c", or "a, b and 5 others"."""
-    if len(names) > most:
+def brief(mean: float, half_width: float, decimals: int = 2) -> str:
+    """For a share. The half-width is rounded up, so that none shows as 0."""
+    unit = 10**-decimals
+    return estimate(
+        mean, half_width if math.isnan(half_width) else math.ceil(half_width / unit) * unit, digits=decimals
+    )
+
+
+def listing(names: Iterable[str], most: int = 3, conjunction: str = "and") -> str:
+    """Each once, as in "a, b and c", or "a, b and 5 others". Empty if there are none."""
+    if len(names := list(dict.fromkeys(names))) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} others"]
-    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def within(scope: str, title: str) -> str:
+    return f"{scope}: {title}" if scope else title
 
 
 def with_code(text: str, prose: Callable[[str], str], code: Callable[[str], str]) -> str:

@@ -54,8 +54,7 @@ class Sample:
     def estimate(self) -> Estimate:
         if (n := len(self.values)) < 2:
             return Estimate(float(self.values[0]) if n else np.nan)
-        variance = with_seeds(self.variance, [] if self.by_seed is None else [self.by_seed])
-        return Estimate(float(self.values.mean()), half_width_of(variance))
+        return Estimate(float(self.values.mean()), half_width_of(with_seeds(self.variance, self.by_seed)))
 
 
 def over_seeds(samples: Sequence[Sample]) -> Sample:
@@ -86,9 +85,3 @@ def coverage_factor(n: float) -> float:
     from scipy.special import stdtrit  # slow to import, and most shards do without
 
     return float(stdtrit(n - 1, 0.975))
-
-
-def pool_stretches(points: Array, stretches: int) -> Array:
-    """Rows of (step, mean, half-width), averaged in runs. The mean of half-widths bounds that of their mean."""
-    stretch = np.arange(len(points)) * stretches // max(len(points), 1)
-    return np.array([points[stretch == number].mean(axis=0) for number in np.unique(stretch)])

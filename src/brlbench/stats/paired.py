@@ -2,7 +2,7 @@
 
 from math import inf, nan, sqrt
 from statistics import NormalDist
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,55 +16,25 @@ _POWER = 0.8
 _quantile = NormalDist().inv_cdf
 
 
-class PairedTest(NamedTuple):
+class Difference(NamedTuple):
+    """Of two samples' means. It holds all that the tests need, so that a pair is read once. One episode has no test."""
+
     episodes: int
     difference: float
-    half_width: float
-    p_value: float
+    rounding: float = nan  # a difference of no more than this is none
+    over_mdps: Variance = Variance(nan, nan)
+    whole: Variance = Variance(nan, nan)  # with the spread between seeds
 
+    @property
+    def half_width(self) -> float:
+        return half_width_of(self.whole)
 
-class Difference(NamedTuple):
-    """Of two samples' means, on the same episodes. It holds all that the tests need, so that a pair is read once."""
-
-    episodes: int
-    mean: float
-    rounding: float  # a difference of no more than this is none
-    over_mdps: Variance
-    whole: Variance  # with the spread between seeds
-
-    @classmethod
-    def of(cls, a: Sample, b: Sample) -> Self:
-        """a less b. Sums take half the time of NumPy's `mean` and `var`, and a study may have 10⁵ pairs."""
-        differences, n = a.values - b.values, len(a.values)
-        mean = float(differences.sum()) / n if n else nan
-        if n < 2:
-            return cls(n, mean, nan, Variance(nan, nan), Variance(nan, nan))
-        squares = float(np.square(differences - mean).sum())
-        shared = a.shared_variance + b.shared_variance if mean or differences.any() else 0
-        unseen = _unseen_in_difference(a, b)
-        over_mdps = widened(Variance(squares / (n - 1) / n + shared, n - 1), unseen, n)
-        if unseen:  # a difference is no less sure than its two terms together
-            over_mdps = min(over_mdps, Variance((sqrt(a.variance.value) + sqrt(b.variance.value)) ** 2, n - 1))
-        whole = with_seeds(over_mdps, [sample.by_seed for sample in (a, b) if sample.by_seed is not None])
-        return cls(n, mean, _ROUNDING * abs(float(a.values.sum()) / n), over_mdps, whole)
-
-    @classmethod
-    def unpaired(cls, a: Sample, b: Sample) -> Self:
-        """Of samples that share no MDPs, as in Welch's test. Its `episodes` are those of the smaller."""
-        n, mean = min(len(a.values), len(b.values)), float(a.values.mean() - b.values.mean())
-        if n < 2:
-            return cls(n, mean, nan, Variance(nan, nan), Variance(nan, nan))
-        over_mdps = _sum_of(a.variance, b.variance)
-        whole = with_seeds(over_mdps, [sample.by_seed for sample in (a, b) if sample.by_seed is not None])
-        return cls(n, mean, _ROUNDING * abs(float(a.values.mean())), over_mdps, whole)
-
-    def test(self) -> PairedTest:
+    @property
+    def p_value(self) -> float:
         from scipy.special import stdtr  # slow to import, and jobs do without
 
-        if self.episodes < 2:
-            return PairedTest(self.episodes, self.mean, nan, nan)
-        t = abs(self.mean) / max(sqrt(self.whole.value), self.rounding, 1e-100)
-        return PairedTest(self.episodes, self.mean, half_width_of(self.whole), 2 * stdtr(self.whole.freedom, -t))
+        t = abs(self.difference) / max(sqrt(self.whole.value), self.rounding, 1e-100)
+        return 2 * stdtr(self.whole.freedom, -t)
 
     def episodes_needed(self, level: float) -> float:
         """About how many would separate the pair at this level, four times in five, if the difference seen is true.
@@ -73,12 +43,39 @@ class Difference(NamedTuple):
         """
         if self.episodes < 2:
             return nan
-        whole, over_mdps = half_width_of(self.whole), half_width_of(self.over_mdps)
-        allowed = (2 * self.mean / (_quantile(1 - level / 2) + _quantile(_POWER))) ** 2  # as a half-width, squared
-        room = allowed - max(whole**2 - over_mdps**2, 0)
-        if room <= 0 or abs(self.mean) <= self.rounding:
+        over_mdps = half_width_of(self.over_mdps)
+        allowed = (
+            2 * self.difference / (_quantile(1 - level / 2) + _quantile(_POWER))
+        ) ** 2  # as a half-width, squared
+        room = allowed - max(self.half_width**2 - over_mdps**2, 0)
+        if room <= 0 or abs(self.difference) <= self.rounding:
             return inf
         return max(float(f"{self.episodes * over_mdps**2 / room:.2g}"), self.episodes + 1)
+
+
+def paired_test(a: Sample, b: Sample) -> Difference:
+    """a less b, on the same episodes. Sums take half the time of `mean` and `var`, and a study may have 10⁵ pairs."""
+    differences, n = a.values - b.values, len(a.values)
+    mean = float(differences.sum()) / n if n else nan
+    if n < 2:
+        return Difference(n, mean)
+    squares = float(np.square(differences - mean).sum())
+    shared = a.shared_variance + b.shared_variance if mean or differences.any() else 0
+    unseen = _unseen_in_difference(a, b)
+    over_mdps = widened(Variance(squares / (n - 1) / n + shared, n - 1), unseen, n)
+    if unseen:  # a difference is no less sure than its two terms together
+        over_mdps = min(over_mdps, Variance((sqrt(a.variance.value) + sqrt(b.variance.value)) ** 2, n - 1))
+    rounding = _ROUNDING * abs(float(a.values.sum()) / n)
+    return Difference(n, mean, rounding, over_mdps, with_seeds(over_mdps, a.by_seed, b.by_seed))
+
+
+def unpaired_test(a: Sample, b: Sample) -> Difference:
+    """Of samples that share no MDPs, as in Welch's test. Its `episodes` are those of the smaller."""
+    n, mean = min(len(a.values), len(b.values)), float(a.values.mean() - b.values.mean())
+    if n < 2:
+        return Difference(n, mean)
+    over_mdps, rounding = _sum_of(a.variance, b.variance), _ROUNDING * abs(float(a.values.mean()))
+    return Difference(n, mean, rounding, over_mdps, with_seeds(over_mdps, a.by_seed, b.by_seed))
 
 
 def _sum_of(a: Variance, b: Variance) -> Variance:
@@ -93,10 +90,6 @@ def _unseen_in_difference(a: Sample, b: Sample) -> float:
     if (a.unseen or b.unseen) and stake.is_unseen_in(a.values - b.values):
         return stake.whole
     return stake.whole if stake.is_unseen_in(a.as_seen - b.as_seen) else 0.0
-
-
-def paired_test(a: Sample, b: Sample) -> PairedTest:
-    return Difference.of(a, b).test()
 
 
 def holm(p_values: Array) -> Array:

@@ -6,7 +6,6 @@ That of the seeds' means shows the first and the last, so r²/nR is taken off on
 sum are Satterthwaite's (1946).
 """
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from brlbench.arrays import Array
@@ -19,10 +18,12 @@ class Variance(NamedTuple):
     freedom: float
 
 
-def with_seeds(of_episodes: Variance, tables: Iterable[Array]) -> Variance:
-    """For a mean, or a difference of means, whose terms each have a table [seed, episode] and seeds of their own."""
+def with_seeds(of_episodes: Variance, *tables: Array | None) -> Variance:
+    """For a mean, or a difference of means, whose terms may have a table [seed, episode] and seeds of their own."""
     added, doubt = 0.0, of_episodes.value**2 / of_episodes.freedom
     for table in tables:
+        if table is None:
+            continue
         seeds, episodes = table.shape
         means = table.mean(axis=1)
         between = means.var(ddof=1) / seeds

@@ -134,31 +134,26 @@ def _known(archive: Archive, cells: list[CeilingWork], most: int) -> Sample:
     return Sample(values, stake=stake_in(archive.plan.stakes(cell), "optimal_value"))
 
 
-def _solved(cell: CeilingWork, values: np.ndarray, stakes: Stakes) -> list[Limit]:
+def _solved(cell: CeilingWork, values: np.ndarray, stakes: Stakes) -> Iterator[Limit]:
     if cell.type == "exact":
-        return [Limit(EXACT, float(values[0]), 0.0, "dynamic programming over beliefs")]
-    if cell.episodes == 1:
-        return [
-            Limit(kind, float(values[0]), 0.0, "the optimal value of the test's one MDP") for kind in (EXACT, PROVEN)
-        ]
-    mean = Sample(values, stake=stake_in(stakes, "optimal_value")).estimate()
-    return [Limit(PROVEN, *mean, f"the optimal value with the MDP known, on {len(values):,} MDPs")]
+        yield Limit(EXACT, float(values[0]), 0.0, "dynamic programming over beliefs")
+    elif cell.episodes == 1:
+        for kind in (EXACT, PROVEN):
+            yield Limit(kind, float(values[0]), 0.0, "the optimal value of the test's one MDP")
+    else:
+        mean = Sample(values, stake=stake_in(stakes, "optimal_value")).estimate()
+        yield Limit(PROVEN, *mean, f"the optimal value with the MDP known, on {len(values):,} MDPs")
 
 
-def _walked(outcomes: Outcomes) -> list[Limit]:
+def _walked(outcomes: Outcomes) -> Iterator[Limit]:
     ceiling = float(outcomes["ceiling"][0])
     if "floor" not in outcomes:
-        return [Limit(PROVEN, ceiling, 0.0, "the optimal value with the MDP known, over all hypotheses")]
-    floor = float(outcomes["floor"][0])
-    limits = [
-        Limit(FLOOR, floor, 0.0, "the value of beam_search, over all hypotheses"),
-        Limit(PROVEN, ceiling, 0.0, "the value of a walker that can jump, and is told all at its first surprise"),
-    ]
-    return (
-        [*limits, Limit(EXACT, floor, 0.0, "the floor meets the ceiling")]
-        if isclose(floor, ceiling, rel_tol=_ROUNDING)
-        else limits
-    )
+        yield Limit(PROVEN, ceiling, 0.0, "the optimal value with the MDP known, over all hypotheses")
+        return
+    yield Limit(FLOOR, floor := float(outcomes["floor"][0]), 0.0, "the value of beam_search, over all hypotheses")
+    yield Limit(PROVEN, ceiling, 0.0, "the value of a walker that can jump, and is told all at its first surprise")
+    if isclose(floor, ceiling, rel_tol=_ROUNDING):
+        yield Limit(EXACT, floor, 0.0, "the floor meets the ceiling")
 
 
 def _relaxed(relaxation: Relaxation, outcomes: Outcomes, known: Sample) -> tuple[Limit, dict[int, Estimate]]:

@@ -2,17 +2,20 @@
 
 from collections.abc import Collection
 from itertools import combinations, compress
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from brlbench.arrays import Array
-from brlbench.engine.measures import MEASURES
+from brlbench.engine.measures import Measure
 from brlbench.stats.intervals import Sample
-from brlbench.stats.paired import Difference, PairedTest, holm
+from brlbench.stats.paired import holm, paired_test, unpaired_test
 
 GROUP = ["experiment", "test", "prior"]
-COLUMNS = ["agent_a", "agent_b", *PairedTest._fields, "p_holm"]
+_FOUND = ["episodes", "difference", "half_width", "p_value"]
+TEST_COLUMNS = [*_FOUND, "p_holm", "measure", "episodes_needed"]
 SIGNIFICANCE = 0.05
 
 Played = tuple[Array, Sample]  # the numbers of an agent's episodes, and its values in them
@@ -21,17 +24,16 @@ Played = tuple[Array, Sample]  # the numbers of an agent's episodes, and its val
 def compare(agents: dict[str, Played], logs: Collection[str] = ()) -> pd.DataFrame:
     """A t-test for each pair of agents: a paired one on the episodes that both ran, unless either is among `logs`."""
     paired = {(a, b): a not in logs and b not in logs for a, b in combinations(agents, 2)}
-    pairs = {
-        (a, b): Difference.of(*_in_common(agents[a], agents[b]))
-        if is_paired
-        else Difference.unpaired(agents[a][1], agents[b][1])
+    tests = [
+        paired_test(*_in_common(agents[a], agents[b])) if is_paired else unpaired_test(agents[a][1], agents[b][1])
         for (a, b), is_paired in paired.items()
-    }
-    table = pd.DataFrame([(*names, *pair.test()) for names, pair in pairs.items()], columns=COLUMNS[:-1])
+    ]
+    rows = [names + found for names, found in zip(paired, map(attrgetter(*_FOUND), tests), strict=True)]
+    table = pd.DataFrame(rows, columns=["agent_a", "agent_b", *_FOUND])
     table["p_holm"] = holm(table["p_value"].to_numpy(float))
     close = table.index[is_close := table["p_holm"] >= SIGNIFICANCE]
     # Holm's correction would test the first of these at this level.
-    needed = [pair.episodes_needed(SIGNIFICANCE / len(close)) for pair in compress(pairs.values(), is_close)]
+    needed = [test.episodes_needed(SIGNIFICANCE / len(close)) for test in compress(tests, is_close)]
     return table.assign(episodes_needed=pd.Series(needed, close, float), paired=list(paired.values()))
 
 
@@ -43,19 +45,10 @@ def _in_common(first: Played, second: Played) -> tuple[Sample, Sample]:
     return a.take(in_a), b.take(in_b)
 
 
-def among_the_best(summary: pd.DataFrame, comparisons: pd.DataFrame) -> pd.Series:
-    """Whether each cell is within its budgets and not significantly worse than the best such cell of its group."""
-    ranked = summary[summary["within_budget"] & (summary["episodes"] > 1)]
-    merit = pd.Series(np.nan, ranked.index)
-    for name, measure in MEASURES.items():
-        merit = merit.mask(ranked["measure"] == name, measure.merit(ranked))
-    best = ranked.loc[ranked.assign(merit=merit).groupby(GROUP)["merit"].idxmax(), [*GROUP, "agent"]]
-    significant = comparisons[comparisons["p_holm"] < SIGNIFICANCE]
-    a_wins = significant["difference"] * [MEASURES[name].sign for name in significant["measure"]] > 0
-    verdicts = significant[GROUP].assign(
-        agent=significant["agent_a"].where(a_wins, significant["agent_b"]),
-        loser=significant["agent_b"].where(a_wins, significant["agent_a"]),
-    )
-    beaten = set(verdicts.merge(best)[[*GROUP, "loser"]].itertuples(index=False, name=None))
-    names = summary[[*GROUP, "agent"]].itertuples(index=False, name=None)
-    return pd.Series([name not in beaten for name in names], summary.index) & summary.index.isin(ranked.index)
+def among_the_best(rows: list[dict[str, Any]], pairs: pd.DataFrame, measure: Measure) -> set[str]:
+    """The agents of a group that are within their budgets, and not significantly worse than the best such agent."""
+    merits = {row["agent"]: measure.merit(row) for row in rows if row["within_budget"] and row["episodes"] > 1}
+    best = max(merits, key=merits.__getitem__, default=None)
+    tests = zip(pairs["agent_a"], pairs["agent_b"], measure.sign * pairs["difference"], pairs["p_holm"], strict=True)
+    wins = {(a, b) if lead > 0 else (b, a) for a, b, lead, p in tests if p < SIGNIFICANCE}
+    return {agent for agent in merits if (best, agent) not in wins}

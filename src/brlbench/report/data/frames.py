@@ -1,18 +1,28 @@
 """An archive as data frames, from which all of a report is made."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from brlbench.engine.measures import MEASURES
+from brlbench.engine.measures import MEASURES, Measure
 from brlbench.engine.samples import samples_of
 from brlbench.errors import Error, suggestion
 from brlbench.report.data.brackets import Brackets, Limit, brackets_of
-from brlbench.report.data.seeds import Seeds
-from brlbench.report.data.suite import Suite, suite_frame, suite_of
-from brlbench.report.data.summary import NAMES, Summarised, each_seed, names_of, stack, summarise
+from brlbench.report.data.seeds import Seeds, Series
+from brlbench.report.data.suite import Suite, suite_of
+from brlbench.report.data.summary import (
+    BETWEEN_PRIORS,
+    NAMES,
+    Summarised,
+    compare_priors,
+    each_seed,
+    names_of,
+    stack,
+    summarise,
+)
+from brlbench.stats.intervals import Estimate
 from brlbench.storage.archive import Archive
 from brlbench.study.cells import Cell
 
@@ -24,6 +34,7 @@ class Frames:
     def __init__(self, archive: Archive) -> None:
         self.archive, self.plan = archive, archive.plan
         self._cells = {cell.id: cell for cell in self.plan.cells}
+        self._between_priors: dict[tuple[str, str, str], pd.DataFrame] = {}
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -34,6 +45,12 @@ class Frames:
     def comparisons(self) -> pd.DataFrame:
         """A row for each pair of agents under one test and prior, as in comparisons.csv."""
         return self.summarised.comparisons
+
+    @property
+    def prior_comparisons(self) -> pd.DataFrame:
+        """A row for each pair of priors under one test and agent, as in prior_comparisons.csv."""
+        tests = dict.fromkeys((cell.experiment, cell.test, MEASURES[cell.scoring.measure]) for cell in self.plan.cells)
+        return stack([self.between_priors(*test) for test in tests], BETWEEN_PRIORS)
 
     @cached_property
     def seeds(self) -> pd.DataFrame:
@@ -62,6 +79,11 @@ class Frames:
         """With `optimum`: what each cell loses against the exact or the learned value, by step and by state."""
         return self._series(Seeds.losses, "by", "at")
 
+    @cached_property
+    def rounds(self) -> pd.DataFrame:
+        """With `curves` and resets: a row for each cell and round, with the reward in that round."""
+        return self._series(Seeds.rounds, "round")
+
     @property
     def optimum(self) -> pd.DataFrame:
         """With `optimum`: a row for each test's floor, and for each kind of ceiling that was found."""
@@ -71,7 +93,12 @@ class Frames:
     @property
     def suite(self) -> pd.DataFrame:
         """With `suite`: a row for each agent and problem, and one for its mean share, as in suite.csv."""
-        return suite_frame(self.standings.own if self.standings else [])
+        rows = [
+            (each.agent, test, *each.scores.get(test, Estimate()), *share)
+            for each in (self.standings.own if self.standings else [])
+            for test, share in each.shares.items()
+        ]
+        return pd.DataFrame(rows, columns=["agent", "test", "score", "half_width", "share", "share_half_width"])
 
     def candidates(self, cell: str) -> pd.DataFrame:
         """List the candidates of a cell's offline search, best first.
@@ -123,10 +150,16 @@ class Frames:
         """What one pass over the episodes gives. Not public."""
         return summarise(self.archive, self.brackets)
 
-    def _series(self, series_of: Callable[[Seeds], dict], kind: str, axis: str) -> pd.DataFrame:
+    def between_priors(self, experiment: str, test: str, measure: Measure) -> pd.DataFrame:
+        """What the report makes `prior_comparisons` from, by any measure. Not public."""
+        if (key := (experiment, test, measure.sample)) not in self._between_priors:
+            self._between_priors[key] = compare_priors(self.archive, experiment, test, measure)
+        return self._between_priors[key]
+
+    def _series(self, series_of: Callable[[Seeds], Iterator[Series]], *axes: str) -> pd.DataFrame:
         frames = [
-            pd.DataFrame(names_of(seeds.cells[0]) | {kind: name} | series)
+            pd.DataFrame(names_of(seeds.cells[0]) | series)
             for seeds in Seeds.among(self.archive, self.plan.cells)
-            for name, series in series_of(seeds).items()
+            for series in series_of(seeds)
         ]
-        return stack(frames, ["cell", *NAMES, kind, axis, "mean", "half_width"])
+        return stack(frames, ["cell", *NAMES, *axes, "mean", "half_width"])

@@ -1,7 +1,6 @@
 """The cells that are compared with each other: those of one experiment, test and prior."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
 from typing import TypeVar
 
 import pandas as pd
@@ -10,59 +9,45 @@ from brlbench.engine.measures import MEASURES, SCORE, TOTAL_REWARD, Measure
 from brlbench.problems.problem import Problem
 from brlbench.report.data.comparisons import GROUP
 from brlbench.report.data.frames import Frames
+from brlbench.report.text import within
 from brlbench.stats.intervals import Estimate
 from brlbench.study.cells import LOG, Cell, slug
 
 Item = TypeVar("Item")
 
 
-@dataclass(frozen=True, eq=False)
 class Group:
-    frames: Frames
-    cells: list[Cell]
-    rows: pd.DataFrame  # of the summary, in the study's order
-    scope: str
+    def __init__(self, frames: Frames, rows: pd.DataFrame, scope: str) -> None:
+        """`rows` are of the summary, in the study's order. `scope` names the experiment, if the study has several."""
+        self.frames, self.rows, self.scope = frames, rows, scope
+        self.finished = rows[rows["episodes"] > 0]
+        self.cells = [frames.cell(cell) for cell in rows["cell"]]
+        self.first = cell = self.cells[0]  # stands for them all in what they share
+        self.prior, self.protocol, self.scoring = cell.prior, cell.protocol, cell.scoring
+        self.key = cell.experiment, cell.test, cell.prior
+        self.accurate = cell.prior_digest == cell.pool.test_digest
+        # The name of such a prior tells no more than that it is the test.
+        self.has_own_prior = self.accurate and cell.prior in (cell.test, "accurate")
+        # Of the ceiling that its agents are measured against; empty if there is none.
+        self.gap_kind: str = max(rows["gap_kind"]) if cell.scoring.has_optimum else ""
 
-    @property
-    def first(self) -> Cell:
-        """Stands for all the cells in what they share: names, protocol and budgets."""
-        return self.cells[0]
+        self.measure = MEASURES[cell.scoring.measure]  # what the study ranks and tests by
+        # What tables and figures are ordered by. A discounted score hides all but the start of a long run.
+        is_long = self.measure == SCORE and cell.scoring.curves and cell.protocol.discount < 1
+        self.headline = TOTAL_REWARD if is_long else self.measure
+
+        self.names = "" if scope == cell.test else scope, cell.test, cell.prior  # for its files
+        self.test_title = within(*self.names[:2])
+        prior = "the correct prior" if self.accurate else "the prior"
+        self.title = f"{self.test_title}, with {prior}" + ("" if self.has_own_prior else f" {cell.prior}")
 
     @property
     def test(self) -> Problem:
         return self.frames.plan.distributions[self.first.pool.test_digest]
 
     @property
-    def accurate(self) -> bool:
-        return self.first.prior_digest == self.first.pool.test_digest
-
-    @property
-    def measure(self) -> Measure:
-        """What the study ranks and tests by."""
-        return MEASURES[self.first.scoring.measure]
-
-    @property
-    def headline(self) -> Measure:
-        """What tables and figures are ordered by. A discounted score hides all but the start of a long run."""
-        hidden = self.measure == SCORE and self.first.scoring.curves and self.first.protocol.discount < 1
-        return TOTAL_REWARD if hidden else self.measure
-
-    def has(self, measure: Measure) -> bool:
-        return measure == self.measure or bool(self.rows[measure.mean].notna().any())
-
-    @property
-    def gap_kind(self) -> str:
-        """Of the ceiling that its agents are measured against; empty if there is none."""
-        return max(self.rows["gap_kind"]) if self.first.scoring.has_optimum else ""
-
-    @property
-    def finished(self) -> pd.DataFrame:
-        """The rows that have any episodes."""
-        return self.rows[self.rows["episodes"] > 0]
-
-    @property
     def played_here(self) -> pd.DataFrame:
-        """Those rows without graded logs, which have no times and whose MDPs are unknown."""
+        """The finished rows without graded logs, which have no times and whose MDPs are unknown."""
         return self.finished[self.finished["type"] != LOG]
 
     @property
@@ -72,47 +57,21 @@ class Group:
         mean, width = row["optimal_value"], row["optimal_value_half_width"]
         return Estimate(mean) if width <= 1e-12 * abs(mean) else Estimate(mean, width)  # one MDP has no interval
 
-    @property
-    def key(self) -> tuple[str, str, str]:
-        return self.first.experiment, self.first.test, self.first.prior
+    def has(self, measure: Measure) -> bool:
+        return measure == self.measure or bool(self.rows[measure.mean].notna().any())
 
-    @property
-    def names(self) -> tuple[str, str, str]:
-        """For the names of its files."""
-        return self.scope, self.first.test, self.first.prior
-
-    @property
-    def test_title(self) -> str:
-        return f"{self.scope}: {self.first.test}" if self.scope else self.first.test
-
-    @property
-    def title(self) -> str:
-        return setting_of(self.frames, self.first)
+    def own(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Its rows of `curves`, `losses` or `rounds`."""
+        return frame[frame["cell"].isin(self.rows["cell"])]
 
 
 def groups_of(frames: Frames) -> list[Group]:
-    groups = []
-    for _, rows in frames.summary.groupby(GROUP, sort=False):
-        cells = [frames.cell(cell) for cell in rows["cell"]]
-        groups.append(Group(frames, cells, rows, scope_of(frames, cells[0])))
-    return groups
+    several = frames.summary["experiment"].nunique() > 1
+    return [Group(frames, rows, str(key[0]) * several) for key, rows in frames.summary.groupby(GROUP, sort=False)]
 
 
-def scope_of(frames: Frames, cell: Cell) -> str:
-    """The experiment's name, where a reader needs it."""
-    return cell.experiment if cell.experiment != cell.test and frames.summary["experiment"].nunique() > 1 else ""
-
-
-def setting_of(frames: Frames, cell: Cell) -> str:
-    """As in "GC, with the correct prior"."""
-    prior = "the correct prior" if cell.prior_digest == cell.pool.test_digest else "the prior"
-    name = "" if has_own_prior(cell) else f" {cell.prior}"
-    return ": ".join(filter(None, [scope_of(frames, cell), f"{cell.test}, with {prior}{name}"]))
-
-
-def has_own_prior(cell: Cell) -> bool:
-    """Whether its prior is its test, under a name that tells no more than that."""
-    return cell.prior_digest == cell.pool.test_digest and cell.prior in (cell.test, "accurate")
+def group_with(cell: Cell, groups: list[Group]) -> Group:
+    return next(group for group in groups if group.key == (cell.experiment, cell.test, cell.prior))
 
 
 def by_test(groups: list[Group]) -> list[list[Group]]:

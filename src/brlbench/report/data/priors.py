@@ -4,19 +4,12 @@ import pandas as pd
 
 from brlbench.engine.measures import Measure
 from brlbench.report.data.comparisons import SIGNIFICANCE
-from brlbench.report.data.frames import Frames
-from brlbench.report.data.groups import Group, by_test, groups_of
-from brlbench.report.data.summary import BETWEEN_PRIORS, stack
+from brlbench.report.data.groups import Group, by_test
 
 
 def with_several_priors(groups: list[Group]) -> list[list[Group]]:
     """The groups of each test that was played under more than one."""
     return [test for test in by_test(groups) if sum(len(group.played_here) > 0 for group in test) > 1]
-
-
-def prior_comparisons(frames: Frames) -> pd.DataFrame:
-    tests = [first for first, *_ in with_several_priors(groups_of(frames))]
-    return stack([_pairs(group, group.measure) for group in tests], BETWEEN_PRIORS)
 
 
 def changes(test: list[Group], measure: Measure) -> pd.DataFrame:
@@ -27,7 +20,7 @@ def changes(test: list[Group], measure: Measure) -> pd.DataFrame:
     rows = pd.concat([group.played_here.assign(accurate=group.accurate) for group in test]).dropna(subset=measure.mean)
     ranked = measure.best_first(rows).sort_values("accurate", ascending=False, kind="stable")
     rows["reference"] = rows["agent"].map(ranked.drop_duplicates("agent").set_index("agent")["prior"])
-    pairs = _pairs(test[0], measure).rename(columns={"half_width": "change_half_width"})
+    pairs = test[0].frames.between_priors(*test[0].key[:2], measure).rename(columns={"half_width": "change_half_width"})
     both_ways = pd.concat(
         pairs[["agent", "change_half_width", "p_holm"]].assign(
             prior=pairs[own], reference=pairs[other], change=sign * pairs["difference"]
@@ -41,7 +34,3 @@ def changes(test: list[Group], measure: Measure) -> pd.DataFrame:
 
 def reference_of(test: list[Group]) -> str:
     return "the correct prior" if any(group.accurate for group in test) else "each agent's best prior"
-
-
-def _pairs(group: Group, measure: Measure) -> pd.DataFrame:
-    return group.frames.summarised.between_priors(group.first.experiment, group.first.test, measure)

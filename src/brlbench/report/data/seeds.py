@@ -10,14 +10,16 @@ import numpy as np
 
 from brlbench.arrays import Array
 from brlbench.engine.judged import loss_points
-from brlbench.engine.outcomes import Outcomes, setup_seconds
+from brlbench.engine.outcomes import Outcomes, evenly_spaced, setup_seconds
 from brlbench.engine.precision import is_precise, looks
 from brlbench.engine.samples import by_column, curve_summaries, in_common, samples_over_seeds
-from brlbench.engine.stakes import Stakes
-from brlbench.stats.intervals import Sample
+from brlbench.engine.stakes import Stakes, stake_in
+from brlbench.stats.intervals import Sample, over_seeds
 from brlbench.storage.archive import Archive
 from brlbench.storage.records import Episodes, Machine
 from brlbench.study.cells import Cell, seeds_among
+
+Series = dict[str, Any]  # the columns of a few rows
 
 
 @dataclass
@@ -58,13 +60,10 @@ class Seeds:
     @property
     def is_precise(self) -> bool:
         """By the stakes that its run went by: an older one had none."""
-        cell, stakes = self.cells[0], self.cells[0].stakes or {}
-        at_a_look = len(self.episodes) in looks(cell.episodes)
-        return bool(
-            cell.scoring.precision
-            and at_a_look
-            and is_precise(self.outcomes, cell.scoring.measure, cell.scoring.precision, stakes)
-        )
+        cell = self.cells[0]
+        if not cell.scoring.precision or len(self.episodes) not in looks(cell.episodes):
+            return False
+        return bool(is_precise(self.outcomes, cell.scoring.measure, cell.scoring.precision, cell.stakes or {}))
 
     def offline_seconds(self) -> float:
         """Of one seed, on average."""
@@ -79,18 +78,36 @@ class Seeds:
         agreed = {name: each[0] if each.count(each[0]) == len(each) else each for name, each in values.items()}
         return json.dumps(agreed, ensure_ascii=False)
 
-    def curves(self) -> dict[str, dict[str, Any]]:
-        cell = self.cells[0]
+    def curves(self) -> Iterator[Series]:
+        cell, curves = self.cells[0], {}
         if len(self.cells) == 1 and cell.stakes:  # the intervals that older archives store are too narrow
-            return self.archive.curves(cell)
-        if not (cell.scoring.curves and self.samples):
-            return {}
-        return curve_summaries(self.archive.plan.setting(cell), self.outcomes, self.stakes)
+            curves = self.archive.curves(cell)
+        elif cell.scoring.curves and self.samples:
+            curves = curve_summaries(self.archive.plan.setting(cell), self.outcomes, self.stakes)
+        return ({"measure": measure} | curve for measure, curve in curves.items())
 
-    def losses(self) -> dict[str, dict[str, Any]]:
+    def losses(self) -> Iterator[Series]:
         """By `step`, summed up to each of some; and by `state`."""
-        if not (self.cells[0].judge and self.samples):
-            return {}
-        setting = self.archive.plan.setting(self.cells[0])
-        places = {"step": loss_points(setting), "state": range(setting.test.states)}
-        return {by: {"at": at} | by_column(self.outcomes, f"loss_by_{by}", {}) for by, at in places.items()}
+        if self.cells[0].judge and self.samples:
+            setting = self.archive.plan.setting(self.cells[0])
+            for by, at in {"step": loss_points(setting), "state": range(setting.test.states)}.items():
+                yield {"by": by, "at": at} | by_column(self.outcomes, f"loss_by_{by}", {})
+
+    def rounds(self) -> Iterator[Series]:
+        """The reward of each round. Where rounds outnumber points, it is the mean of those since the one before."""
+        cell, ends = self.cells[0], round_ends(self.cells[0])
+        if cell.scoring.curves and len(ends) and len(self.episodes):
+            places = np.searchsorted(evenly_spaced(cell.scoring.curves["points"], cell.protocol.horizon), ends)
+            earned = np.diff([each["curve_reward"][:, places] for each in self.outcomes], prepend=0).astype(float)
+            stake, numbers = stake_in(self.stakes, "curve_reward", places[0]), ends // cell.protocol.reset_every
+            sums = [over_seeds([Sample(each, stake=stake) for each in column]) for column in np.moveaxis(earned, 2, 0)]
+            mean, half_width = np.transpose([each.estimate() for each in sums]) / np.diff(numbers, prepend=0)
+            yield {"round": numbers, "mean": mean, "half_width": half_width}
+
+
+def round_ends(cell: Cell) -> Array:
+    """The steps at which a round ends and its `curves` have a point."""
+    if not (cell.scoring.curves and cell.protocol.reset_every):
+        return np.empty(0, int)
+    points = evenly_spaced(cell.scoring.curves["points"], cell.protocol.horizon)
+    return points[points % cell.protocol.reset_every == 0]

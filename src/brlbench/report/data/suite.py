@@ -1,7 +1,7 @@
-"""suite.csv: scores as shares, by the stored figures of the suite."""
+"""Scores as shares, by the stored figures of the suite."""
 
 from collections.abc import Mapping
-from math import hypot
+from math import hypot, inf, isnan
 from statistics import fmean
 from typing import NamedTuple
 
@@ -14,14 +14,12 @@ from brlbench.study.plan import Plan
 from brlbench.study.suite import Reference, references
 
 ALL, MEAN = "all", "Mean share"
-COLUMNS = ["agent", "test", "score", "half_width", "share", "share_half_width"]
 
 
 class Standing(NamedTuple):
     """Of one agent. What it did not play is NaN, and then so is its mean."""
 
     agent: str
-    is_baseline: bool
     scores: dict[str, Estimate]  # by test
     shares: dict[str, Estimate]  # the same, and then the mean under ALL
 
@@ -32,27 +30,18 @@ class Suite(NamedTuple):
     own: list[Standing]  # of the study's agents
 
     @property
-    def baselines(self) -> list[Standing]:
-        scores: dict[str, dict[str, Estimate]] = {}
-        for test, reference in self.references.items():
-            for agent, score in reference.baselines.items():
-                scores.setdefault(agent, {})[test] = score
-        return [_standing(agent, True, theirs, self.references) for agent, theirs in scores.items()]
-
-    @property
     def ranked(self) -> list[Standing]:
         """Agents and baselines by their mean share. Those without one come last."""
-        everyone = [*self.own, *self.baselines]
-        means = pd.Series([each.shares[ALL].mean for each in everyone])
-        return [everyone[place] for place in means.sort_values(ascending=False, kind="stable").index]
+        scores: dict[str, dict[str, Estimate]] = {}
+        taken = {own.agent for own in self.own}  # a study's agent may have a baseline's name
+        for test, reference in self.references.items():
+            for agent, score in reference.baselines.items():
+                scores.setdefault(agent + " (stored)" * (agent in taken), {})[test] = score
+        everyone = [*self.own, *(_standing(*each, self.references) for each in scores.items())]
+        return sorted(everyone, key=lambda each: inf if isnan(mean := each.shares[ALL].mean) else -mean)
 
     def heading(self, test: str) -> str:
         return MEAN if test == ALL else test + "°" * (not self.references[test].is_exact)
-
-    def name_of(self, standing: Standing) -> str:
-        """A study's agent may have a baseline's name."""
-        is_taken = standing.is_baseline and any(own.agent == standing.agent for own in self.own)
-        return standing.agent + " (stored)" * is_taken
 
 
 def suite_of(plan: Plan, summary: pd.DataFrame) -> Suite | None:
@@ -64,20 +53,11 @@ def suite_of(plan: Plan, summary: pd.DataFrame) -> Suite | None:
     for row in summary.to_dict("records"):
         if stored[row["test"]].is_about(pools[row["cell"]]):
             scores[row["agent"]][row["test"]] = Estimate(row[SCORE.mean], row[SCORE.half_width])
-    return Suite(version, stored, [_standing(agent, False, theirs, stored) for agent, theirs in scores.items()])
+    return Suite(version, stored, [_standing(*each, stored) for each in scores.items()])
 
 
-def suite_frame(standings: list[Standing]) -> pd.DataFrame:
-    rows = [
-        (each.agent, test, *each.scores.get(test, Estimate()), *share)
-        for each in standings
-        for test, share in each.shares.items()
-    ]
-    return pd.DataFrame(rows, columns=COLUMNS)
-
-
-def _standing(agent: str, is_baseline: bool, scores: dict[str, Estimate], ends: Mapping[str, Reference]) -> Standing:
+def _standing(agent: str, scores: dict[str, Estimate], ends: Mapping[str, Reference]) -> Standing:
     """All errors are independent, since each problem and each end of its scale has a seed of its own."""
     shares = {test: share_of(scores.get(test, Estimate()), end.random, end.best) for test, end in ends.items()}
     means, half_widths = zip(*shares.values(), strict=True)
-    return Standing(agent, is_baseline, scores, shares | {ALL: Estimate(fmean(means), hypot(*half_widths) / len(ends))})
+    return Standing(agent, scores, shares | {ALL: Estimate(fmean(means), hypot(*half_widths) / len(ends))})

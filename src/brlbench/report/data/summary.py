@@ -1,16 +1,17 @@
-"""summary.csv and comparisons.csv, from an archive."""
+"""summary.csv, seeds.csv and the comparisons, from an archive."""
 
 import json
-from dataclasses import dataclass, field
+from collections import defaultdict
 from itertools import groupby
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from brlbench.engine.measures import MEASURES, PLAIN_SCORE, SCORE, TOTAL_REWARD, Measure
 from brlbench.report.data.brackets import GAP_COLUMNS, NO_BRACKET, Brackets
-from brlbench.report.data.comparisons import COLUMNS, GROUP, among_the_best, compare
+from brlbench.report.data.comparisons import GROUP, TEST_COLUMNS, among_the_best, compare
 from brlbench.report.data.seeds import Seeds
 from brlbench.report.data.sweeps import sweeps_in
 from brlbench.stats.intervals import Estimate
@@ -19,64 +20,58 @@ from brlbench.storage.records import Machine, without_repeats
 from brlbench.study.cells import Cell
 
 NAMES = [*GROUP, "agent"]
-BETWEEN_PRIORS = ["experiment", "test", "agent", "prior_a", "prior_b", *COLUMNS[2:], "measure", "episodes_needed"]
-_SHOWN = [PLAIN_SCORE, *MEASURES.values()]
-_NEWER = [name for m in MEASURES.values() if m not in (SCORE, TOTAL_REWARD) for name in (m.mean, m.half_width)]
-# After `among_best`, so that the columns of the first release keep their places.
-_LAST = ["measure", *_NEWER, "optimal_value_half_width", "latency_seconds", "repeats"]
+BETWEEN_PRIORS = ["experiment", "test", "agent", "prior_a", "prior_b", *TEST_COLUMNS]
 
 
-@dataclass
-class Summarised:
-    archive: Archive
+class Summarised(NamedTuple):
     summary: pd.DataFrame
     comparisons: pd.DataFrame
     machines: list[Machine]
-    _pairs: dict[tuple[str, ...], pd.DataFrame] = field(default_factory=dict)
-
-    def between_priors(self, experiment: str, test: str, measure: Measure) -> pd.DataFrame:
-        """Each agent's pairs of priors. It takes a pass of its own, so as to hold one agent's samples at a time."""
-        if (key := (experiment, test, measure.sample)) not in self._pairs:
-            cells: dict[str, list[Cell]] = {}
-            for cell in self.archive.plan.cells:
-                if (cell.experiment, cell.test) == (experiment, test) and not cell.is_log:
-                    cells.setdefault(cell.agent, []).append(cell)
-            pairs = [_compare_priors(self.archive, theirs, measure) for theirs in cells.values()]
-            self._pairs[key] = stack(pairs, BETWEEN_PRIORS)
-        return self._pairs[key]
-
-
-def _compare_priors(archive: Archive, cells: list[Cell], measure: Measure) -> pd.DataFrame:
-    played = {
-        seeds.cells[0].prior: (seeds.episodes, seeds.samples[measure.sample])
-        for seeds in Seeds.among(archive, cells)
-        if measure.sample in seeds.samples
-    }
-    pairs = compare(played).rename(columns={"agent_a": "prior_a", "agent_b": "prior_b"})
-    return pairs.assign(**names_of(cells[0]), measure=cells[0].scoring.measure)
 
 
 def summarise(archive: Archive, brackets: Brackets) -> Summarised:
     """One pass, which holds only one group's samples at a time."""
-    rows, pairs, machines = [], [], []
-    for (*names, measure), cells in groupby(archive.plan.cells, _group_of):
-        played, logs = {}, set()
+    all_rows, pairs, machines = [], [], []
+    for _, cells in groupby(archive.plan.cells, attrgetter(*GROUP)):
+        rows, played, logs = [], {}, set()
         for seeds in Seeds.among(archive, cells):
+            cell, measure = seeds.cells[0], MEASURES[seeds.cells[0].scoring.measure]
             rows.append(row := _row(seeds))
             machines += seeds.machines
-            bracket = brackets[row["experiment"], row["test"]] if seeds.cells[0].scoring.has_optimum else NO_BRACKET
-            score = Estimate(row[SCORE.mean], row[SCORE.half_width])
-            row |= zip(GAP_COLUMNS, (*bracket.gap(score), *bracket.share(score)), strict=True)
+            if brackets:
+                bracket = brackets[cell.experiment, cell.test] if cell.scoring.has_optimum else NO_BRACKET
+                score = Estimate(row[SCORE.mean], row[SCORE.half_width])
+                row |= zip(GAP_COLUMNS, (*bracket.gap(score), *bracket.share(score)), strict=True)
             if seeds.samples:
-                played[seeds.cells[0].agent] = seeds.episodes, seeds.samples[MEASURES[measure].sample]
-                logs |= {cell.agent for cell in seeds.cells if cell.is_log}
-        pairs.append(compare(played, logs).assign(**dict(zip(GROUP, names, strict=True)), measure=measure))
+                played[cell.agent] = seeds.episodes, seeds.samples[measure.sample]
+            if cell.is_log:
+                logs.add(cell.agent)
+        pairs.append(compare(played, logs).assign(**{name: row[name] for name in [*GROUP, "measure"]}))
+        best = among_the_best(rows, pairs[-1], measure)
+        all_rows += [row | {"among_best": row["agent"] in best} for row in rows]
     paired = ["paired"] * any(cell.is_log for cell in archive.plan.cells)
-    summary, comparisons = pd.DataFrame(rows), stack(pairs, [*GROUP, *COLUMNS, "measure", "episodes_needed", *paired])
-    summary["among_best"] = among_the_best(summary, comparisons)
-    columns = [*summary.columns.drop(_LAST + GAP_COLUMNS), *_LAST, *(GAP_COLUMNS if brackets else [])]
+    summary, comparisons = pd.DataFrame(all_rows), stack(pairs, [*GROUP, "agent_a", "agent_b", *TEST_COLUMNS, *paired])
     swept = {sweep.column: summary[sweep.role].map(sweep.values) for sweep in sweeps_in(summary)}
-    return Summarised(archive, summary[columns].assign(**swept), comparisons, without_repeats(machines))
+    return Summarised(summary.assign(**swept), comparisons, without_repeats(machines))
+
+
+def compare_priors(archive: Archive, experiment: str, test: str, measure: Measure) -> pd.DataFrame:
+    """Each agent's pairs of priors. It takes a pass of its own, so as to hold one agent's samples at a time."""
+    cells, tables = defaultdict(list), []
+    for cell in archive.plan.cells:
+        if (cell.experiment, cell.test) == (experiment, test) and not cell.is_log:
+            cells[cell.agent].append(cell)
+    for theirs in cells.values():
+        if len({cell.prior for cell in theirs}) < 2:
+            continue
+        played = {
+            seeds.cells[0].prior: (seeds.episodes, seeds.samples[measure.sample])
+            for seeds in Seeds.among(archive, theirs)
+            if measure.sample in seeds.samples
+        }
+        pairs = compare(played).rename(columns={"agent_a": "prior_a", "agent_b": "prior_b"})
+        tables.append(pairs.assign(**names_of(theirs[0]), measure=theirs[0].scoring.measure))
+    return stack(tables, BETWEEN_PRIORS)
 
 
 def each_seed(archive: Archive) -> pd.DataFrame:
@@ -85,7 +80,7 @@ def each_seed(archive: Archive) -> pd.DataFrame:
         for cell in archive.plan.cells
         if cell.offline.repeats > 1
     ]
-    estimates = [name for m in _SHOWN for name in (m.mean, m.half_width)]
+    estimates = [name for m in (PLAIN_SCORE, *MEASURES.values()) for name in (m.mean, m.half_width)]
     times = ["offline_seconds", "online_seconds"]
     return pd.DataFrame(rows, columns=["cell", *NAMES, "seed", "episodes", *estimates, *times, "chosen"])
 
@@ -104,15 +99,15 @@ def stack(frames: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True).reindex(columns=columns) if frames else pd.DataFrame(columns=columns)
 
 
-def _group_of(cell: Cell) -> tuple[str, ...]:
-    return cell.experiment, cell.test, cell.prior, cell.scoring.measure
-
-
 def _row(seeds: Seeds) -> dict[str, Any]:
-    cell, samples, episodes = seeds.cells[0], seeds.samples, len(seeds.episodes)
+    """The columns of the first release come first, up to `among_best`."""
+    cell, episodes = seeds.cells[0], len(seeds.episodes)
+    found = defaultdict(Estimate, {name: sample.estimate() for name, sample in seeds.samples.items()})
 
-    def estimate(sample: str, *columns: str) -> dict[str, float]:
-        return dict(zip(columns, samples[sample].estimate() if sample in samples else Estimate(), strict=True))
+    def estimates(*measures: Measure) -> dict[str, float]:
+        return {
+            name: value for m in measures for name, value in zip((m.mean, m.half_width), found[m.sample], strict=True)
+        }
 
     def seconds(name: str) -> float:
         """A mean over the episodes that were timed."""
@@ -129,16 +124,19 @@ def _row(seeds: Seeds) -> dict[str, Any]:
         "parameters": json.dumps(cell.spec.parameters, ensure_ascii=False),
         "episodes": episodes,
         "complete": len(seeds.stored) == len(seeds.cells) and (episodes == cell.episodes or seeds.is_precise),
-        **{name: value for m in _SHOWN for name, value in estimate(m.sample, m.mean, m.half_width).items()},
+        **estimates(PLAIN_SCORE, SCORE, TOTAL_REWARD),
         "offline_seconds": offline,
         "online_seconds": online,
-        "latency_seconds": latency,
         "chosen": seeds.chosen(),
-        **estimate("optimal_value", "optimal_value", "optimal_value_half_width"),
+        "optimal_value": found["optimal_value"].mean,
         "horizon": cell.protocol.horizon,
-        "measure": cell.scoring.measure,
-        "repeats": cell.offline.repeats,
         "compiled": cell.spec.compiled,
         "cpu": "; ".join(sorted({machine["cpu"] for machine in seeds.machines})),
         "within_budget": not any(limit and spent[name] > limit for name, limit in cell.scoring.budgets.items()),
+        "among_best": False,  # until its group is compared
+        "measure": cell.scoring.measure,
+        **estimates(*MEASURES.values()),
+        "optimal_value_half_width": found["optimal_value"].half_width,
+        "latency_seconds": latency,
+        "repeats": cell.offline.repeats,
     }

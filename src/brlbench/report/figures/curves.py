@@ -1,7 +1,6 @@
 """Learning curves: the four panels of Castro and Precup (2010), and regret."""
 
 import math
-from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -9,44 +8,31 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from brlbench.report.data.groups import Group
-from brlbench.report.figures.style import FAINT, INK, SMALL, Looks, agent_keys, tidy, time_axis
-from brlbench.stats.intervals import pool_stretches
+from brlbench.report.figures.style import FAINT, INK, SMALL, agent_keys, looks_of, tidy, time_axis
 
 MOST_CURVES = 12
 _STRETCHES = 20
-
-
-class Panel(NamedTuple):
-    measure: str
-    label: str
-    against_time: bool = False
-
-
-PANELS = {
-    "reward": Panel("cumulative_reward", "Cumulative reward"),
-    "time": Panel("cumulative_reward", "Cumulative reward", against_time=True),
-    "models": Panel("models_per_step", "Models sampled a step"),
-    "frozen": Panel("frozen_return", "Return of the frozen policy"),
+PANELS = {  # a measure of `Results.curves`, and its label
+    "reward": ("cumulative_reward", "Cumulative reward"),
+    "time": ("cumulative_reward", "Cumulative reward"),
+    "models": ("models_per_step", "Models sampled a step"),
+    "frozen": ("frozen_return", "Return of the frozen policy"),
+    "regret": ("cumulative_regret", "Cumulative regret"),
 }
-REGRET_PANEL = Panel("cumulative_regret", "Cumulative regret")
 
 
-def curves_of(group: Group) -> pd.DataFrame:
-    return group.frames.curves[group.frames.curves["cell"].isin(group.rows["cell"])]
-
-
-def draw_curves(ax: Axes, group: Group, looks: Looks, panel: Panel) -> list[Line2D]:
+def draw_curves(ax: Axes, group: Group, panel: str) -> list[Line2D]:
     """Means with their intervals. Gives the legend's handles."""
-    curves = curves_of(group)
-    shown = curves[curves["measure"] == panel.measure].dropna(subset="mean").assign(x=lambda rows: rows["step"])
-    if panel.against_time:
+    curves, (measure, label) = group.own(group.frames.curves), PANELS[panel]
+    shown = curves[curves["measure"] == measure].dropna(subset="mean").assign(x=lambda rows: rows["step"])
+    if panel == "time":
         seconds = curves[curves["measure"] == "agent_seconds"][["cell", "step", "mean"]]
         shown = shown.drop(columns="x").merge(seconds.rename(columns={"mean": "x"}).query("x > 0"))
-    if panel.measure == "models_per_step" and len(shown):
+    if panel == "models":
         shown = _by_stretch(shown)
-    keys = draw_lines(ax, group, looks, shown)
-    tidy(ax, "Agent time" if panel.against_time else "Step", panel.label)
-    if panel.against_time and len(shown):
+    keys = draw_lines(ax, group, shown)
+    tidy(ax, "Agent time" if panel == "time" else "Step", label)
+    if panel == "time" and len(shown):
         time_axis(ax, "x", shown["x"].min() / 1.2, shown["x"].max() * 1.2)
     else:
         ax.xaxis.set(
@@ -55,7 +41,7 @@ def draw_curves(ax: Axes, group: Group, looks: Looks, panel: Panel) -> list[Line
     if shown.empty:
         ax.set(xticks=[], yticks=[])
         ax.text(0.5, 0.5, "not measured", transform=ax.transAxes, ha="center", color=INK, size=SMALL)
-    elif panel.measure == "models_per_step":
+    elif panel == "models":
         _scale_for_models(ax, shown["mean"])
     elif (span := shown["mean"].max() - shown["mean"].min()) > 0:  # one wide band must not flatten the curves
         bottom, top = ax.get_ylim()
@@ -63,8 +49,9 @@ def draw_curves(ax: Axes, group: Group, looks: Looks, panel: Panel) -> list[Line
     return keys
 
 
-def draw_lines(ax: Axes, group: Group, looks: Looks, shown: pd.DataFrame) -> list[Line2D]:
+def draw_lines(ax: Axes, group: Group, shown: pd.DataFrame) -> list[Line2D]:
     """Each agent's `mean` and `half_width` against `x`. Of many agents, only the best stand out."""
+    looks = looks_of(group.frames.summary)
     named = list(group.headline.best_first(group.finished).head(MOST_CURVES).sort_index()["agent"])
     for number, (agent, curve) in enumerate(shown.groupby("agent", sort=False)):
         x, mean, width = (curve[name].to_numpy(float) for name in ("x", "mean", "half_width"))
@@ -73,21 +60,19 @@ def draw_lines(ax: Axes, group: Group, looks: Looks, shown: pd.DataFrame) -> lis
             continue
         look, every = looks[str(agent)], max(1, len(x) // 5)
         staggered = (number * every // len(named) % every, every)
-        ax.plot(x, mean, color=look.colour, ls=look.dashes, lw=1.1, marker=look.marker, ms=3, markevery=staggered)
-        ax.fill_between(x, mean - width, mean + width, color=look.colour, alpha=min(0.15, 0.6 / len(named)), lw=0)
-    keys = agent_keys(named, looks, lines=True)
+        ax.plot(x, mean, lw=1.1, ms=3, markevery=staggered, **look._asdict())
+        ax.fill_between(x, mean - width, mean + width, color=look.color, alpha=min(0.15, 0.6 / len(named)), lw=0)
+    keys = agent_keys(named, looks)
     if others := len(group.finished) - len(named):
         keys.append(Line2D([], [], color=FAINT, label=f"{others} more, worse in {group.headline.label.lower()}"))
     return keys
 
 
 def _by_stretch(rates: pd.DataFrame) -> pd.DataFrame:
-    """Draws come in bursts, so points are pooled."""
-    columns = ["x", "mean", "half_width"]
-    return pd.concat(
-        pd.DataFrame(pool_stretches(curve[columns].to_numpy(float), _STRETCHES), columns=columns).assign(agent=agent)
-        for agent, curve in rates.groupby("agent", sort=False)
-    )
+    """Draws come in bursts, so points are pooled. The mean of half-widths bounds that of their mean."""
+    steps = rates.groupby("agent")["x"]
+    stretch = (steps.cumcount() * _STRETCHES // steps.transform("size")).rename("stretch")
+    return rates.groupby(["agent", stretch], sort=False)[["x", "mean", "half_width"]].mean().reset_index()
 
 
 def _scale_for_models(ax: Axes, rates: pd.Series) -> None:

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from brlbench.engine.measures import SCORE
 from brlbench.report.data.brackets import ESTIMATE, EXACT, FLOOR, PROVEN
 from brlbench.report.data.groups import Group
-from brlbench.report.figures.style import FAINT, INK, SMALL, Looks, agent_keys, name_rows, tidy
+from brlbench.report.figures.style import FAINT, INK, SMALL, agent_keys, looks_of, name_rows, tidy
 from brlbench.report.text import estimate
 
 MOST_AGENTS = 8
@@ -27,12 +27,13 @@ def best_rows(group: Group) -> pd.DataFrame:
     return SCORE.best_first(group.finished).head(MOST_AGENTS)
 
 
-def draw_scale(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
+def draw_scale(ax: Axes, group: Group) -> list[Line2D]:
     """A row an agent, from random play to the tightest ceiling, with its gap at the right."""
     bracket = group.frames.brackets[group.first.experiment, group.first.test]
     rows, ceiling, random = best_rows(group), bracket.ceiling, bracket.random.mean
     assert ceiling
-    y, colours = np.arange(len(rows)), [looks[agent].colour for agent in rows["agent"]]
+    looks = looks_of(group.frames.summary)
+    y, colours = np.arange(len(rows)), [looks[agent].color for agent in rows["agent"]]
     mean, width = rows[SCORE.mean], rows[SCORE.half_width].fillna(0)
     ax.hlines(y, random, mean, colors=colours, lw=5, alpha=0.3)
     ax.hlines(y, mean - width, mean + width, colors=colours, lw=1.2)
@@ -58,36 +59,32 @@ def draw_scale(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
     return keys
 
 
-def draw_loss_by_step(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
-    agents = _judged(group)
-    for agent, curve in _losses(group, "step").groupby("agent", sort=False):
+def draw_loss_by_step(ax: Axes, group: Group) -> list[Line2D]:
+    (agents, rows), looks = _losses(group, "step"), looks_of(group.frames.summary)
+    for agent, curve in rows.groupby("agent", sort=False):
         look, (x, mean, width) = looks[str(agent)], (np.append(0, curve[name]) for name in ("at", "mean", "half_width"))
-        ax.plot(x, mean, color=look.colour, ls=look.dashes, lw=1.3, marker=look.marker, ms=3, markevery=(4, 4))
-        ax.fill_between(x, mean - width, mean + width, color=look.colour, alpha=0.15, lw=0)
+        ax.plot(x, mean, lw=1.3, ms=3, markevery=(4, 4), **look._asdict())
+        ax.fill_between(x, mean - width, mean + width, color=look.color, alpha=0.15, lw=0)
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
     tidy(ax, "Step", "Loss so far")
-    return agent_keys(agents, looks, lines=True)
+    return agent_keys(agents, looks)
 
 
-def draw_loss_by_state(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
-    rows = _losses(group, "state")
+def draw_loss_by_state(ax: Axes, group: Group) -> list[Line2D]:
+    (agents, rows), looks = _losses(group, "state"), looks_of(group.frames.summary)
     worst = rows.groupby("at")["mean"].max()
-    states, agents = sorted(worst.nlargest(_MOST_STATES).index), _judged(group)
+    states = sorted(worst.nlargest(_MOST_STATES).index)
     for place, agent in enumerate(agents):
         own = rows[rows["agent"] == agent].set_index("at").loc[states]
         x, bars = np.arange(len(states)) + 0.8 * ((place + 0.5) / len(agents) - 0.5), {"lw": 0.6, "ecolor": INK}
-        ax.bar(x, own["mean"], 0.8 / len(agents), yerr=own["half_width"], color=looks[agent].colour, error_kw=bars)
+        ax.bar(x, own["mean"], 0.8 / len(agents), yerr=own["half_width"], color=looks[agent].color, error_kw=bars)
     ax.set_xticks(range(len(states)), list(map(str, states)))
     tidy(ax, "State" if len(states) == len(worst) else f"State (the worst {len(states)} of {len(worst)})", "Loss")
-    return agent_keys(agents, looks, lines=True)
+    return agent_keys(agents, looks)
 
 
-def _judged(group: Group) -> list[str]:
-    """A graded log has losses only against the exact optimum."""
-    rows = best_rows(group)
-    return list(rows["agent"][rows["cell"].isin(group.frames.losses["cell"])])
-
-
-def _losses(group: Group, by: str) -> pd.DataFrame:
-    losses = group.frames.losses
-    return losses[losses["cell"].isin(best_rows(group)["cell"]) & (losses["by"] == by)]
+def _losses(group: Group, by: str) -> tuple[list[str], pd.DataFrame]:
+    """The best agents that have any, and their rows. A graded log has losses only against the exact optimum."""
+    best, losses = best_rows(group), group.frames.losses
+    rows = losses[losses["cell"].isin(best["cell"]) & (losses["by"] == by)]
+    return list(best["agent"][best["cell"].isin(rows["cell"])]), rows

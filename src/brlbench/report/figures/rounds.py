@@ -9,17 +9,18 @@ from matplotlib.ticker import MaxNLocator
 from brlbench.problems.hidden import side_of
 from brlbench.problems.mixture import Mixture
 from brlbench.report.data.groups import Group
-from brlbench.report.data.rounds import Walks, best_policy, by_round, hypotheses_in, round_ends
+from brlbench.report.data.seeds import round_ends
+from brlbench.report.data.walks import Walks, best_policy, hypotheses_in
 from brlbench.report.figures.curves import draw_lines
-from brlbench.report.figures.style import FAINT, INK, SMALL, Looks, tidy
+from brlbench.report.figures.style import FAINT, INK, SMALL, tidy
 from brlbench.stats.intervals import half_width
 
 _GOAL = "#f0e442"
 
 
-def draw_rounds(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
-    protocol, rows = group.first.protocol, by_round(group.frames.archive, group.cells)
-    keys = draw_lines(ax, group, looks, rows.assign(x=rows["round"]))
+def draw_rounds(ax: Axes, group: Group) -> list[Line2D]:
+    protocol, rows = group.protocol, group.own(group.frames.rounds)
+    keys = draw_lines(ax, group, rows.assign(x=rows["round"]))
     ends = round_ends(group.first)
     if len(group.played_here) and (best := best_policy(group)):
         met, rounds = hypotheses_in(group, range(group.played_here["episodes"].max())), ends // protocol.round
@@ -38,7 +39,7 @@ def draw_rounds(ax: Axes, group: Group, looks: Looks) -> list[Line2D]:
 
 def draw_path(ax: Axes, group: Group, walks: Walks, episode: int, round: int) -> list[Line2D]:
     """`walks` has that episode alone, and rounds count from 1."""
-    room, length = group.test, group.first.protocol.round
+    room, length = group.test, group.protocol.round
     assert isinstance(room, Mixture)
     side, steps = side_of(room), slice((round - 1) * length, round * length)
 

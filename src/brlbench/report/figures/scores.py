@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 from brlbench.engine.measures import SCORE, Measure
 from brlbench.report.data.groups import Group, main_groups
 from brlbench.report.data.priors import changes, with_several_priors
-from brlbench.report.figures.style import INK, MARKERS, SMALL, Looks, label, mark_known_mdp, name_rows, tidy
+from brlbench.report.figures.style import INK, MARKERS, SMALL, label, looks_of, mark_known_mdp, name_rows, tidy
 from brlbench.report.text import signed
 
 MOST_AGENTS = 120
@@ -34,27 +34,23 @@ def agents_shown(groups: list[Group], most: int = MOST_AGENTS) -> list[str]:
     )
 
 
-def draw_scores(
-    ax: Axes, groups: list[Group], looks: Looks, measure: Measure, among: list[str] | None = None
-) -> list[Line2D]:
+def draw_scores(ax: Axes, groups: list[Group], measure: Measure, among: list[str] | None = None) -> list[Line2D]:
     """A row an agent and a marker a prior, for the groups of one test. Gives the legend's handles.
 
     `among` are the agents of a figure of several tests, which has no room for their best possible scores.
     """
     places = {agent: place for place, agent in enumerate(among or agents_shown(groups))}
     offsets = (np.arange(len(groups)) - (len(groups) - 1) / 2) * 0.8 / len(groups)
-    keys = []
+    keys, looks = [], looks_of(groups[0].frames.summary)
     for group, offset, marker in zip(groups, offsets, cycle(MARKERS)):
         rows = group.finished[group.finished["agent"].isin(list(places))]
-        y, colours = rows["agent"].map(places) + offset, [looks[agent].colour for agent in rows["agent"]]
+        y, colours = rows["agent"].map(places) + offset, [looks[agent].color for agent in rows["agent"]]
         mean, width = rows[measure.mean], rows[measure.half_width].fillna(0)
         ax.hlines(y, mean - width, mean + width, colors=colours, lw=1.2)
         faces = np.where(rows["within_budget"], colours, "white").tolist()
         ax.scatter(mean, y, s=14, marker=marker, facecolors=faces, edgecolors=colours, zorder=3)
         if len(groups) > 1:
-            keys.append(
-                Line2D([], [], color=INK, marker=marker, ls="", ms=4, label=label(f"prior {group.first.prior}"))
-            )
+            keys.append(Line2D([], [], color=INK, marker=marker, ls="", ms=4, label=label(f"prior {group.prior}")))
     if not all(group.finished["within_budget"].all() for group in groups):
         keys.append(Line2D([], [], color=INK, marker="o", mfc="white", ls="", ms=5, label="hollow: over budget"))
     for place in range(0, len(places), 2):
@@ -69,38 +65,30 @@ def draw_scores(
     return keys
 
 
-class PriorCostMaps:
-    """Heat maps of `changes` for the agents of one experiment, on one scale."""
+def prior_costs(groups: list[Group], measure: Measure) -> pd.DataFrame:
+    """The `changes` of one experiment."""
+    return pd.concat(changes(test, measure) for test in with_several_priors(groups))
 
-    def __init__(self, groups: list[Group], measure: Measure) -> None:
-        self._rows = pd.concat(changes(test, measure) for test in with_several_priors(groups))
-        self._measure, self._limit = measure, np.nan_to_num(self._rows["change"].abs().max()) or 1
-        self.tests, self.priors = list(self._rows["test"].unique()), list(self._rows["prior"].unique())
 
-    def draw(self, ax: Axes, agent: str) -> list[QuadMesh]:
-        """Gives what the colour bar is of."""
-        grid, measure = np.full((len(self.priors), len(self.tests)), np.nan), self._measure
-        for row in self._rows[self._rows["agent"] == agent].to_dict("records"):
-            y, x = self.priors.index(row["prior"]), self.tests.index(row["test"])
-            is_reference = row["prior"] == row["reference"]
-            grid[y, x] = 0 if is_reference else row["change"]
-            if grid.size <= _MOST_NUMBERS:
-                change = signed(row["change"], row["change_half_width"], row[measure.mean]).replace(" ±", "\n±")
-                text = ("correct" if row["accurate"] else "best") if is_reference else change
-                colour, weight = (
-                    "white" if abs(grid[y, x]) > 0.6 * self._limit else "black",
-                    700 if row["effect"] else 400,
-                )
-                ax.text(x, y, text, ha="center", va="center", size=SMALL - 1, c=colour, weight=weight, in_layout=False)
-        edges, colours = (
-            [np.arange(size + 1) - 0.5 for size in grid.shape[::-1]],
-            "RdBu" if measure.sign > 0 else "RdBu_r",
-        )
-        mesh = ax.pcolormesh(*edges, grid, cmap=colours, vmin=-self._limit, vmax=self._limit, ec="white", zorder=0)
-        mesh.set_label(f"Change in {measure.label.lower()}")
-        ax.set_xticks(range(len(self.tests)), [label(test, 14) for test in self.tests])
-        name_rows(ax, self.priors)
-        tidy(ax, "Problem" * (len(self.tests) > 1), "Prior")
-        ax.tick_params(axis="x", length=0, labelrotation=90 * (len(self.tests) > 1 and max(map(len, self.tests)) > 9))
-        ax.spines[:].set_visible(False)
-        return [mesh]
+def draw_prior_cost(ax: Axes, costs: pd.DataFrame, measure: Measure, agent: str) -> list[QuadMesh]:
+    """A heat map of one agent's `prior_costs`, on the scale of them all. Gives what the colour bar is of."""
+    tests, priors = list(costs["test"].unique()), list(costs["prior"].unique())
+    grid, limit = np.full((len(priors), len(tests)), np.nan), np.nan_to_num(costs["change"].abs().max()) or 1
+    for row in costs[costs["agent"] == agent].to_dict("records"):
+        y, x = priors.index(row["prior"]), tests.index(row["test"])
+        is_reference = row["prior"] == row["reference"]
+        grid[y, x] = 0 if is_reference else row["change"]
+        if grid.size <= _MOST_NUMBERS:
+            change = signed(row["change"], row["change_half_width"], row[measure.mean]).replace(" ±", "\n±")
+            text = ("correct" if row["accurate"] else "best") if is_reference else change
+            colour, weight = "white" if abs(grid[y, x]) > 0.6 * limit else "black", 700 if row["effect"] else 400
+            ax.text(x, y, text, ha="center", va="center", size=SMALL - 1, c=colour, weight=weight, in_layout=False)
+    edges, colours = [np.arange(size + 1) - 0.5 for size in grid.shape[::-1]], "RdBu" if measure.sign > 0 else "RdBu_r"
+    mesh = ax.pcolormesh(*edges, grid, cmap=colours, vmin=-limit, vmax=limit, ec="white", zorder=0)
+    mesh.set_label(f"Change in {measure.label.lower()}")
+    ax.set_xticks(range(len(tests)), [label(test, 14) for test in tests])
+    name_rows(ax, priors)
+    tidy(ax, "Problem" * (len(tests) > 1), "Prior")
+    ax.tick_params(axis="x", length=0, labelrotation=90 * (len(tests) > 1 and max(map(len, tests)) > 9))
+    ax.spines[:].set_visible(False)
+    return [mesh]

@@ -19,7 +19,6 @@ Direction = Literal["x", "y"]
 INK, FAINT = "#444444", "#c8c8c8"
 SMALL = 7  # points
 NAME_ROOM = 7  # characters on a line of a row's name, for each inch of its figure's width
-_MOST_TICKS = 8
 MARKERS = "osD^vPX<>*h"
 # Okabe and Ito's colour-blind-safe set, with Tol's wine for the yellow that is faint on white.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222", "#882255"]
@@ -30,9 +29,11 @@ _ROUND_TIMES = np.array([*10.0 ** np.arange(-9, 2), 60, 600, *3600 * 10.0 ** np.
 
 
 class Look(NamedTuple):
-    colour: str
+    """By Matplotlib's keywords."""
+
+    color: str
     marker: str
-    dashes: str
+    ls: str
 
 
 Looks = dict[str, Look]
@@ -44,8 +45,8 @@ def looks_of(summary: pd.DataFrame) -> Looks:
     for _, rows in summary.groupby("experiment", sort=False):
         types = dict(zip(rows["agent"], rows["type"], strict=True))
         new = {agent: kind for agent, kind in types.items() if agent not in looks}
-        here = {looks[agent].colour for agent in types if agent in looks}
-        uses = Counter(look.colour for look in looks.values())
+        here = {looks[agent].color for agent in types if agent in looks}
+        uses = Counter(look.color for look in looks.values())
         free = sorted(_COLOURS, key=lambda colour: (colour in here, uses[colour]))
         sizes = Counter(new.values()).values()
         if len(types) > len(free) and 1 < len(sizes) <= len(free) and max(sizes) <= _MOST_SHADES:
@@ -81,13 +82,9 @@ def label(name: str, width: int = 44) -> str:
     return f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text
 
 
-def agent_keys(agents: Iterable[str], looks: Looks, lines: bool = False) -> list[Line2D]:
+def agent_keys(agents: Iterable[str], looks: Looks, **changes: Any) -> list[Line2D]:
     """Handles for a legend."""
-    return [
-        Line2D([], [], color=look.colour, marker=look.marker, ls=look.dashes if lines else "", label=label(agent))
-        for agent in agents
-        for look in [looks[agent]]
-    ]
+    return [Line2D([], [], label=label(agent), **looks[agent]._asdict() | changes) for agent in agents]
 
 
 def tidy(ax: Axes, x: str = "", y: str = "") -> None:
@@ -103,19 +100,6 @@ def name_rows(ax: Axes, names: Sequence[str]) -> None:
     ax.set_yticks(range(len(names)), [label(name, room) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
-
-
-def parameter_axis(ax: Axes, values: Sequence[float]) -> None:
-    """Logarithmic where the small values of a list like 0, 1, 10, 100 would crowd."""
-    ticks = sorted(set(values))
-    positive = [tick for tick in ticks if tick > 0]
-    if positive and ticks[0] >= 0 and 10 * positive[0] <= positive[-1] and np.median(ticks) < positive[-1] / 2.5:
-        ax.set_xscale("log") if ticks[0] else ax.set_xscale("symlog", linthresh=positive[0], linscale=0.5)
-        ax.xaxis.set_major_formatter("{x:g}")
-    if len(ticks) <= _MOST_TICKS:
-        ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-    ax.minorticks_off()
-    ax.autoscale(axis="x")
 
 
 def time_axis(ax: Axes, direction: Direction, low: float, high: float, none_at: float | None = None) -> None:
@@ -148,16 +132,11 @@ def mark_known_mdp(ax: Axes, direction: Direction, score: Estimate) -> Line2D:
         ticks = [tick for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high) if low <= tick <= high]
         names = [*(f"{tick:g}" for tick in ticks), estimate(*score).partition(" ")[0]]
         getattr(ax, f"{direction}axis").set_ticks([*ticks, optimum], names)
-        _mark_break(ax, direction, (high + bottom) / 2)
+        x, y, turn = ((high + bottom) / 2, 0, 0) if direction == "x" else (0, (high + bottom) / 2, 90)
+        transform, box = getattr(ax, f"get_{direction}axis_transform")(), {"fc": "white", "lw": 0, "pad": 0}
+        ax.text(x, y, "//", transform=transform, rotation=turn, ha="center", va="center", bbox=box)
     ax.set(**{f"{direction}lim": (min(low, bottom - margin), max(high, top + margin))})
     line, shade = (ax.axvline, ax.axvspan) if direction == "x" else (ax.axhline, ax.axhspan)
     if width and not is_broken:  # it would be on another scale than the intervals beside it
         shade(bottom, top, color=INK, alpha=0.12, lw=0)
     return line(optimum, color=INK, ls="--", lw=1, label=f"best possible, MDP known ({estimate(*score)})")
-
-
-def _mark_break(ax: Axes, direction: Direction, at: float) -> None:
-    x, y = (at, 0) if direction == "x" else (0, at)
-    text: dict[str, Any] = {"ha": "center", "va": "center", "bbox": {"fc": "white", "lw": 0, "pad": 0}}
-    transform = getattr(ax, f"get_{direction}axis_transform")()
-    ax.text(x, y, "//", transform=transform, rotation=0 if direction == "x" else 90, **text)

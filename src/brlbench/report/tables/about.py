@@ -1,6 +1,7 @@
 """What was run, in sentences. They come from the archive: users' code is read, and never run."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -23,18 +24,34 @@ from brlbench.study.plan import Plan
 Terms = list[tuple[str, str]]  # a name, and what it is
 _MOST_NAMES, _LONGEST = 6, 300
 _MOST_STATES = 300  # whose counts are written out to describe them
+_WORDS = {
+    "Episode": "One whole life of an agent, in one MDP that is drawn from the problem and not shown to it. It learns "
+    "as it acts, and starts the next episode afresh. All agents meet the same MDPs.",
+    "Round": "After each, the agent is put back at the start of the same MDP, and keeps what it has learnt. Papers on "
+    "meta-RL often say episode for a round, and trial for an episode.",
+    "Prior": "What an agent is told about the MDPs before an episode.",
+    "Score": "The mean return of an episode. Luck that can be measured is taken out, which narrows the 95% interval "
+    "(±) and leaves the expected value as it is.",
+    "Best possible, MDP known": "The score of an agent that is shown each MDP. One that has to learn cannot expect "
+    "more.",
+    "Regret": "What an agent's decisions lose against the best ones with the MDP known.",
+    "Bayes-optimal": "The best that can be done with the correct prior, without being shown the MDP. Where its score "
+    "is not known exactly, it lies between a floor and a ceiling.",
+    "Mean model": "The average MDP, given the prior and the steps so far. To be greedy on it is to act as if it were "
+    "true.",
+}
 
 
 def what_was_run(groups: list[Group]) -> dict[str, Terms]:
     """By heading."""
     plan, tests = groups[0].frames.plan, [first for first, *_ in by_test(groups)]
-    priors = [(group.first.prior, _prior(group)) for group in groups]
-    is_ambiguous = {name for (name, _), *others in split(set(priors), lambda pair: pair[0]) if others}
+    priors = [(group.prior, _prior(group)) for group in groups]
+    versions = Counter(name for name, _ in set(priors))
     agents = _merged((cell.agent, _agent(plan, cell)) for cell in {cell.agent: cell for cell in plan.cells}.values())
     return {
         "Problems": _merged((group.test_title, _problem(group)) for group in tests),
         "Priors": _merged(
-            (name + f" on {group.test_title}" * (name in is_ambiguous), sentence)
+            (name + f" on {group.test_title}" * (versions[name] > 1), sentence)
             for group, (name, sentence) in zip(groups, priors, strict=True)
         ),
         "Agents": agents,
@@ -49,16 +66,14 @@ def _merged(terms: Iterable[tuple[str, str]]) -> Terms:
 
 def _problem(group: Group) -> str:
     test, cell = group.test, group.first
-    shape = (
-        f"A bandit with {test.actions:,} arms"
-        if test.states == 1
-        else f"{test.states:,} states and {test.actions:,} actions"
-    )
+    shape = f"{test.states:,} states and {test.actions:,} actions"
     if side := side_of(test):
         aim = "a goal" if test.states == side**2 else "a key and then a door"
         shape = (
             f"A {side}×{side} room in which to find {aim}, unseen until stepped on. A step moves one square, or stays"
         )
+    elif test.states == 1:
+        shape = f"A bandit with {test.actions:,} arms"
     if isinstance(test, Mixture):
         drawn = f"Each episode draws one of {len(test.weights):,} tasks, and the agent is not told which"
     elif test.is_one_mdp:
@@ -74,11 +89,8 @@ def _problem(group: Group) -> str:
 
 
 def _source(name: str, problem: Problem) -> str:
-    return (
-        f" brlbench lists it as “{DOMAINS[name][0]}”."
-        if name in DOMAINS and built_in(name).digest == problem.digest
-        else ""
-    )
+    is_ours = name in DOMAINS and built_in(name).digest == problem.digest
+    return f" brlbench lists it as “{DOMAINS[name][0]}”." if is_ours else ""
 
 
 def _prior(group: Group) -> str:
@@ -98,7 +110,7 @@ def _prior(group: Group) -> str:
     if is_small and np.ptp(prior.counts[prior.allowed]) == 0:
         count = prior.counts.max()
         return f"All its Dirichlet counts are {count:.3g}: any next state is as likely as another."
-    return f"It differs from the distribution that the MDPs are drawn from.{_source(group.first.prior, prior)}"
+    return f"It differs from the distribution that the MDPs are drawn from.{_source(group.prior, prior)}"
 
 
 def _agent(plan: Plan, cell: Cell) -> str:
@@ -125,46 +137,10 @@ def _docstring(plan: Plan, cell: Cell) -> str:
 
 def _words(groups: list[Group], about_agents: str) -> Terms:
     """Only those that this report uses."""
-    words = [
-        (
-            "Episode",
-            "One whole life of an agent, in one MDP that is drawn from the problem and not shown to it. It learns as "
-            "it acts, and starts the next episode afresh. All agents meet the same MDPs.",
-            True,
-        ),
-        (
-            "Round",
-            "After each, the agent is put back at the start of the same MDP, and keeps what it has learnt. Papers on "
-            "meta-RL often say episode for a round, and trial for an episode.",
-            any(group.first.protocol.reset_every for group in groups),
-        ),
-        ("Prior", "What an agent is told about the MDPs before an episode.", True),
-        (
-            "Score",
-            "The mean return of an episode. Luck that can be measured is taken out, which narrows the 95% interval "
-            "(±) and leaves the expected value as it is.",
-            True,
-        ),
-        (
-            "Best possible, MDP known",
-            "The score of an agent that is shown each MDP. One that has to learn cannot expect more.",
-            True,
-        ),
-        (
-            "Regret",
-            "What an agent's decisions lose against the best ones with the MDP known.",
-            any(group.has(REGRET) for group in groups),
-        ),
-        (
-            "Bayes-optimal",
-            "The best that can be done with the correct prior, without being shown the MDP. Where its score is not "
-            "known exactly, it lies between a floor and a ceiling.",
-            any(group.first.scoring.has_optimum or group.first.scoring.suite for group in groups),
-        ),
-        (
-            "Mean model",
-            "The average MDP, given the prior and the steps so far. To be greedy on it is to act as if it were true.",
-            "mean model" in about_agents,
-        ),
-    ]
-    return [(word, meaning) for word, meaning, is_used in words if is_used]
+    is_used = {
+        "Round": any(group.protocol.reset_every for group in groups),
+        "Regret": any(group.has(REGRET) for group in groups),
+        "Bayes-optimal": any(group.scoring.has_optimum or group.scoring.suite for group in groups),
+        "Mean model": "mean model" in about_agents,
+    }
+    return [(word, meaning) for word, meaning in _WORDS.items() if is_used.get(word, True)]

@@ -3,7 +3,10 @@
 import json
 import math
 import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -12,8 +15,9 @@ from brlbench.engine.measures import MEASURES, PLAIN_SCORE, REGRET, SCORE, TOTAL
 from brlbench.protocol import Protocol
 from brlbench.report.caveats import about_logs, doubts_about
 from brlbench.report.data.brackets import ESTIMATE, EXACT, PROVEN
+from brlbench.report.data.comparisons import GROUP
 from brlbench.report.data.frames import Frames
-from brlbench.report.data.groups import Group
+from brlbench.report.data.groups import Group, split
 from brlbench.report.data.priors import changes, reference_of
 from brlbench.report.data.published import published_scores
 from brlbench.report.data.summary import seconds_alone
@@ -26,22 +30,24 @@ TEST, PRIOR, METHOD = "Problem", "Prior", "Method"
 TIMES = OFFLINE, ONLINE, DECISION = "Preparation", "Time/episode", "Time/decision"
 TEXT_COLUMNS = {MARKS, AGENT, CHOSEN, CANDIDATE, TEST, PRIOR, METHOD, "Agrees"}  # the others hold numbers
 _NEGLIGIBLE_WEIGHT = 1e-3
-_BLANK = {"", MISSING}
 _WIDEST_GRID, _HEADING_WIDTH = 125, 16  # characters
 BEST = "the best {}, and any that is not significantly worse (paired t-tests, Holm-corrected, 5%)."
-MEANINGS = {
+_MEANINGS = {
     "†": "Over a time budget, so left out of the ranking.",
     "‡": "Incomplete: not all of its episodes have run.",
     "§": "Plain Python, so its times are not comparable with those of compiled agents.",
     "¶": "Timed partly or wholly on another kind of CPU than the rest.",
 }
-_GAP_NOTES = {
-    EXACT: "Gap: the exact Bayes-optimal score less the agent's.",
-    PROVEN: "Gap at most: a proven ceiling on the Bayes-optimal score, less the agent's score.",
-    ESTIMATE: "Estimated gap: an estimated ceiling on the Bayes-optimal score, which is not a bound, less the agent's.",
+_GAPS = {EXACT: "Gap", PROVEN: "Gap at most", ESTIMATE: "Estimated gap"}
+_COLUMN_NOTES = {
+    OFFLINE: "the core time of any training, tuning or solving before the first episode.",
+    DECISION: "the mean in an episode played alone; the budget is judged on it.",
+    _GAPS[EXACT]: "the exact Bayes-optimal score less the agent's.",
+    _GAPS[PROVEN]: "a proven ceiling on the Bayes-optimal score, less the agent's score.",
+    _GAPS[ESTIMATE]: "an estimated ceiling on the Bayes-optimal score, which is not a bound, less the agent's.",
+    "Seeds": "how often the training or search was repeated. Intervals and tests include the spread between seeds; "
+    "the preparation is that of one.",
 }
-_OFFLINE_NOTE = f"{OFFLINE}: the core time of any training, tuning or solving before the first episode."
-_DECISION_NOTE = f"{DECISION}: the mean in an episode played alone; the budget is judged on it."
 _ORDER_NOTE = "Rows are in the order of total reward."
 _REGRET_NOTE = (
     "Regret is summed decision by decision, so it is not exactly the best possible score less the score: "
@@ -51,11 +57,10 @@ _AGREES_NOTE = (
     "Scores agree if they differ by at most twice the root sum of squares of their half-widths, "
     "and our interval is no wider than theirs (or than 0.5% of the score)."
 )
-_SEEDS_NOTE = (
-    "Seeds: how often the training or search was repeated. Intervals and tests include the spread between seeds; "
-    "the preparation is that of one."
-)
 _ONE_SEED_NOTE = "The interval of an agent that was trained once leaves out the luck of training; `repeats` adds it."
+_ABOUT_SEARCHES = (
+    "The values that each search chose, and its runners-up. A shortfall is how much worse one did than the chosen."
+)
 _TRIALS_NOTE = (
     "A trial is an episode on an MDP drawn from the prior. Intervals are 95% ones that take no account of the "
     "selection, which flatters a winner."
@@ -67,30 +72,38 @@ _NOT_RUN_NOTE = "An agent with only a published figure was not run here."
 _UNSURE_NOTE = "Unsure: our interval is too wide to tell; run more episodes."
 
 
+class Bold(str):
+    """A cell that stands out."""
+
+
 @dataclass(frozen=True)
 class Table:
+    names: Sequence[str]  # its kind, and whatever else its file is named by
     title: str
     about: str
     columns: dict[str, list[str]]
     notes: list[str] = field(default_factory=list)
-    bold_cells: frozenset[tuple[int, int]] = frozenset()  # by row and column
     bold_means: str = ""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
     @property
+    def explains_bold(self) -> bool:
+        return bool(self.bold_means) and any(isinstance(cell, Bold) for row in self.rows for cell in row)
+
+    @property
     def legend(self) -> list[str]:
         """The notes, where cells can be bold."""
-        return [f"Bold: {self.bold_means}"] * bool(self.bold_means and self.bold_cells) + self.notes
+        return [f"Bold: {self.bold_means}"] * self.explains_bold + self.notes
 
     def starred(self) -> "Table":
         """For plain text, in which a star stands for bold."""
-        if not (self.bold_means and self.bold_cells):
+        if not self.explains_bold:
             return self
         columns = {
-            name: [f"* {cell}" if (row, place) in self.bold_cells else cell for row, cell in enumerate(cells)]
-            for place, (name, cells) in enumerate(self.columns.items())
+            name: [Bold(f"* {cell}") if isinstance(cell, Bold) else cell for cell in cells]
+            for name, cells in self.columns.items()
         }
         return replace(self, columns=columns, notes=[f"* marks {self.bold_means}", *self.notes], bold_means="")
 
@@ -105,16 +118,24 @@ class Table:
 
     def parts(self) -> list["Table"]:
         """A wide grid of named rows of numbers is cut into several. Any other table is its one part."""
-        (_, *others), (_, *widths) = self.columns, self.widths
+        (first, *others), (_, *widths) = self.columns, self.widths
         if TEXT_COLUMNS & set(others) or sum(widths) <= _WIDEST_GRID:
             return [self]
-        runs = np.array_split(range(1, len(self.columns)), min(len(others), math.ceil(sum(widths) / _WIDEST_GRID)))
-        return [self.only([0, *map(int, run)]) for run in runs]
+        runs = np.array_split(np.array(others, object), min(len(others), math.ceil(sum(widths) / _WIDEST_GRID)))
+        return [self.only([first, *run]) for run in runs]
 
-    def only(self, places: list[int]) -> "Table":
-        columns = list(self.columns.items())
-        bold = frozenset((row, places.index(place)) for row, place in self.bold_cells if place in places)
-        return replace(self, columns=dict(columns[place] for place in places), bold_cells=bold)
+    def only(self, headings: Iterable[str]) -> "Table":
+        return replace(self, columns={heading: self.columns[heading] for heading in headings})
+
+
+def bold(cells: Iterable[str], where: Iterable[object]) -> list[str]:
+    return [Bold(cell) if stands_out else cell for cell, stands_out in zip(cells, where, strict=True)]
+
+
+def about_marks(cells: Iterable[str]) -> list[str]:
+    """Notes on those that appear."""
+    shown = "".join(cells)
+    return [f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if mark in shown]
 
 
 def heading_lines(heading: str) -> list[str]:
@@ -125,46 +146,38 @@ def heading_lines(heading: str) -> list[str]:
 def score_table(group: Group) -> Table:
     """Best first, then those over budget, then agents that only have a published figure."""
     rows = group.headline.best_first(group.rows).sort_values("within_budget", ascending=False, kind="stable")
-    marks, theirs = _marks(rows), published_scores(group)
+    marks, theirs, protocol = _marks(rows), published_scores(group), group.protocol
     measures = _measures_shown(group, theirs)
-    columns = {
-        MARKS: ["".join(marks.columns[applies]) for applies in marks.to_numpy()],
-        AGENT: list(rows["agent"]),
-        OFFLINE: [duration(seconds) if seconds else MISSING for seconds in rows["offline_seconds"]],
-        ONLINE: _durations(rows["online_seconds"]),
-    }
-    notes = [f"{mark} {meaning}" for mark, meaning in MEANINGS.items() if marks[mark].any()]
-    notes += [f"{measure.label}: {measure.about}." for measure in measures]
-    notes += [_REGRET_NOTE] * (REGRET in measures) + [_ORDER_NOTE] * (group.headline != group.measure)
-    notes += [_OFFLINE_NOTE] * bool(rows["offline_seconds"].any())
-    if group.first.scoring.budgets["online_per_decision"]:
-        columns[DECISION] = _durations(seconds_alone(rows) / group.first.protocol.horizon)
-        notes.append(_DECISION_NOTE)
-    notes = [note.format(discounted="discounted " * (group.first.protocol.discount < 1)) for note in notes]
-    columns |= {
-        measure.label: list(map(estimate, rows[measure.mean], rows[measure.half_width])) for measure in measures
-    }
+    columns = {MARKS: marks} if any(marks) else {}
+    columns[AGENT] = [*rows["agent"], *theirs["agent"][theirs["cell"] == ""]]
+    if rows["offline_seconds"].any():
+        columns[OFFLINE] = _preparations(rows)
+    columns[ONLINE] = list(map(duration, rows["online_seconds"]))
+    if group.scoring.budgets["online_per_decision"]:
+        columns[DECISION] = list(map(duration, seconds_alone(rows) / protocol.horizon))
+    for measure in measures:
+        columns[measure.label] = bold(_estimates(rows, measure), rows["among_best"] & (measure == group.measure))
     if group.gap_kind:
-        notes.append(note := _GAP_NOTES[group.gap_kind])
-        columns[note.partition(":")[0]] = list(map(estimate, rows["gap"], rows["gap_half_width"], rows[SCORE.mean]))
+        columns[_GAPS[group.gap_kind]] = list(map(estimate, rows["gap"], rows["gap_half_width"], rows[SCORE.mean]))
     columns[EPISODES] = [f"{count:,}" for count in rows["episodes"]]
     if (rows["repeats"] > 1).any():
         columns["Seeds"] = list(map(str, rows["repeats"]))
-        notes.append(_SEEDS_NOTE)
-    if any(cell.offline.training and cell.offline.repeats == 1 for cell in group.cells):
-        notes.append(_ONE_SEED_NOTE)
-    notes += about_logs(group.cells)
     if len(theirs):
         columns |= _published_columns(list(rows["cell"]), theirs)
-        notes += _published_notes(theirs)
-        columns[AGENT] += list(theirs["agent"][theirs["cell"] == ""])
-    if any(chosen := [describe(json.loads(text)) for text in rows["chosen"]]):
-        columns[CHOSEN] = chosen
+    columns |= _chosen(rows)
+    notes = [
+        *about_marks(marks),
+        *(f"{m.label}: {m.about}.".format(discounted="discounted " * (protocol.discount < 1)) for m in measures),
+        *[_REGRET_NOTE] * (REGRET in measures),
+        *[_ORDER_NOTE] * (group.headline != group.measure),
+        *(f"{heading}: {note}" for heading, note in _COLUMN_NOTES.items() if heading in columns),
+        *[_ONE_SEED_NOTE] * any(cell.offline.training and cell.offline.repeats == 1 for cell in group.cells),
+        *about_logs(group.cells),
+        *_published_notes(theirs),
+    ]
     columns = {name: cells + [""] * (len(columns[AGENT]) - len(cells)) for name, cells in columns.items()}
-    columns = {name: cells for name, cells in columns.items() if name not in (MARKS, OFFLINE) or set(cells) - _BLANK}
-    place = list(columns).index(group.measure.label)
-    best = frozenset((int(row), place) for row in np.flatnonzero(rows["among_best"]))
-    return Table(group.title, _about(group), columns, notes, best, BEST.format(f"in {group.measure.label.lower()}"))
+    best = BEST.format(f"in {group.measure.label.lower()}")
+    return Table(["scores", *group.names], group.title, _about(group), columns, notes, best)
 
 
 def priors_table(test: list[Group]) -> Table:
@@ -175,20 +188,20 @@ def priors_table(test: list[Group]) -> Table:
     columns = {
         AGENT: list(rows["agent"].mask(rows["agent"].duplicated(), "")),
         PRIOR: list(rows["prior"]),
-        measure.label: list(map(estimate, rows[measure.mean], rows[measure.half_width])),
-        "Change": list(change),
+        measure.label: _estimates(rows, measure),
+        "Change": bold(change, rows["effect"]),
         "p": [MISSING if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}" for p in rows["p_holm"]],
     }
+    title = f"{test[0].test_title}: what the prior changes"
     about = f"Each change is from {reference_of(test)}, on the same MDPs. Intervals are 95% ones."
-    significant = frozenset((int(row), list(columns).index("Change")) for row in np.flatnonzero(rows["effect"]))
     meaning = "a significant change (paired t-tests, Holm-corrected over each agent's pairs of priors, 5%)."
-    return Table(f"{test[0].test_title}: what the prior changes", about, columns, [], significant, meaning)
+    return Table(["priors", *test[0].names[:2]], title, about, columns, bold_means=meaning)
 
 
 def _measures_shown(group: Group, published: pd.DataFrame) -> list[Measure]:
     measures = [group.headline, group.measure, SCORE, PLAIN_SCORE, *(MEASURES[name] for name in published["measure"])]
-    measures += [TOTAL_REWARD] * bool(group.first.scoring.curves) + [REGRET] * group.has(REGRET)
-    if group.first.protocol.discount == 1 and TOTAL_REWARD in measures:  # the same numbers
+    measures += [TOTAL_REWARD] * bool(group.scoring.curves) + [REGRET] * group.has(REGRET)
+    if group.protocol.discount == 1 and TOTAL_REWARD in measures:  # the same numbers
         measures.remove(PLAIN_SCORE)
     return list(dict.fromkeys(measures))
 
@@ -218,23 +231,33 @@ def _published_notes(published: pd.DataFrame) -> list[str]:
     return notes + [_AGREES_NOTE] * any(published["agrees"]) + [_UNSURE_NOTE] * ("unsure" in set(published["agrees"]))
 
 
-def seeds_table(group: Group, seeds: pd.DataFrame) -> Table:
-    """`seeds` are the group's rows of `Results.seeds`."""
-    measure = group.measure
+def seeds_table(group: Group) -> Table:
+    seeds = group.frames.seeds.groupby(GROUP).get_group(group.key)
     columns = {
         AGENT: list(seeds["agent"].where(seeds["seed"] == 1, "")),
         "Seed": list(map(str, seeds["seed"])),
-        OFFLINE: [duration(seconds) if seconds else MISSING for seconds in seeds["offline_seconds"]],
-        measure.label: list(map(estimate, seeds[measure.mean], seeds[measure.half_width])),
+        OFFLINE: _preparations(seeds),
+        group.measure.label: _estimates(seeds, group.measure),
         EPISODES: [f"{count:,}" for count in seeds["episodes"]],
     }
-    if any(chosen := [describe(json.loads(text)) for text in seeds["chosen"]]):
-        columns[CHOSEN] = chosen
     about = "Every seed played the same MDPs. These intervals are for one seed each; the best of them is flattered."
-    return Table(f"{group.title}: each seed", about, columns)
+    return Table(["seeds", *group.names], f"{group.title}: each seed", about, columns | _chosen(seeds))
 
 
-def search_table(frames: Frames, cells: list[Cell], title: str) -> Table:
+def search_tables(groups: list[Group]) -> Iterator[Table]:
+    """One for each prior of each experiment: a search does not depend on the test."""
+    versions = [first for first, *_ in split(groups, lambda group: (group.first.experiment, group.first.prior_digest))]
+    uses = Counter(group.prior for group in versions)
+    for group in versions:
+        if cells := list(compress(group.cells, group.rows["chosen"] != "{}")):
+            # One name, such as `accurate`, may stand for a different prior on each test.
+            names, title = (
+                (group.names, group.title) if uses[group.prior] > 1 else ([group.prior], f"Prior {group.prior}")
+            )
+            yield _search_table(group.frames, cells, names, title)
+
+
+def _search_table(frames: Frames, cells: list[Cell], names: Sequence[str], title: str) -> Table:
     """The winner and runners-up of each cell's offline search."""
     rows, notes = [], [_TRIALS_NOTE, _SHORTFALL_NOTE]
     for cell in cells:
@@ -247,28 +270,29 @@ def search_table(frames: Frames, cells: list[Cell], title: str) -> Table:
             name, place = cell.agent_and_seed if rank == 1 else "", f"{rank} of {len(candidates):,}"
             rows.append((name, place, describe(candidate), mean, behind, f"{pulls:,}"))
     measured = "return" if cells[0].scoring.measure == "score" else MEASURES[cells[0].scoring.measure].label.lower()
-    names = [AGENT, "Rank", CANDIDATE, f"Mean {measured}", "Shortfall", "Trials"]
-    about = (
-        "The values that each search chose, and its runners-up. A shortfall is how much worse one did than the chosen."
-    )
-    columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
-    return Table(title, about, columns, notes)
+    headings = [AGENT, "Rank", CANDIDATE, f"Mean {measured}", "Shortfall", "Trials"]
+    columns = dict(zip(headings, map(list, zip(*rows, strict=True)), strict=True))
+    return Table(["search", *names], f"{title}: searches", _ABOUT_SEARCHES, columns, notes)
 
 
-def _marks(rows: pd.DataFrame) -> pd.DataFrame:
-    cpus = rows["cpu"][rows["cpu"] != ""]
-    usual_cpu = cpus.str.split("; ").explode().mode()[:1]
-    applies = [
-        ~rows["within_budget"],
-        ~rows["complete"],
-        ~rows["compiled"],
-        ~rows["cpu"].isin(["", *usual_cpu]),
-    ]
-    return pd.DataFrame(dict(zip(MEANINGS, applies, strict=True)))
+def _marks(rows: pd.DataFrame) -> list[str]:
+    usual_cpu = rows["cpu"][rows["cpu"] != ""].str.split("; ").explode().mode()[:1]
+    is_as_usual = [rows["within_budget"], rows["complete"], rows["compiled"], rows["cpu"].isin(["", *usual_cpu])]
+    return ["".join(compress(_MEANINGS, applies)) for applies in ~np.column_stack(is_as_usual)]
 
 
-def _durations(seconds: pd.Series) -> list[str]:
-    return [MISSING if pd.isna(each) else duration(each) for each in seconds]
+def _estimates(rows: pd.DataFrame, measure: Measure) -> list[str]:
+    return list(map(estimate, rows[measure.mean], rows[measure.half_width]))
+
+
+def _preparations(rows: pd.DataFrame) -> list[str]:
+    return [duration(seconds) if seconds else MISSING for seconds in rows["offline_seconds"]]
+
+
+def _chosen(rows: pd.DataFrame) -> dict[str, list[str]]:
+    """A column, if anything was tuned."""
+    chosen = [describe(json.loads(text)) for text in rows["chosen"]]
+    return {CHOSEN: chosen} if any(chosen) else {}
 
 
 def length_of(protocol: Protocol) -> str:

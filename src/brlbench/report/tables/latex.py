@@ -8,7 +8,7 @@ from dataclasses import replace
 from pylatexenc import latexencode
 
 from brlbench.errors import Error
-from brlbench.report.tables.content import TEXT_COLUMNS, Table, heading_lines
+from brlbench.report.tables.content import TEXT_COLUMNS, Bold, Table, heading_lines
 from brlbench.report.text import one_line, with_code
 
 _LINES_ON_A_PAGE = 36
@@ -65,7 +65,7 @@ def _float(table: Table, shown: slice, caption: str) -> str:
         r"\toprule",
         " & ".join(map(_heading, table.columns)) + r" \\",
         r"\midrule",
-        *(_row(table, row, cells) for row, cells in list(enumerate(table.rows))[shown]),
+        *(" & ".join(map(_cell, row)) + r" \\" for row in table.rows[shown]),
         r"\bottomrule",
         r"\end{tabular}}",
         r"\par\smallskip",
@@ -75,12 +75,9 @@ def _float(table: Table, shown: slice, caption: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _row(table: Table, row: int, cells: tuple[str, ...]) -> str:
-    texts = []
-    for column, cell in enumerate(cells):
-        text, is_bold = _stacked(_lines(cell), "t", "l"), (row, column) in table.bold_cells
-        texts.append(rf"\textbf{{{text}}}" if is_bold and text else text)
-    return " & ".join(texts) + r" \\"
+def _cell(cell: str) -> str:
+    text = _stacked(_lines(cell), "t", "l")
+    return rf"\textbf{{{text}}}" if isinstance(cell, Bold) and text else text
 
 
 def _side(column: str) -> str:

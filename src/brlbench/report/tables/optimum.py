@@ -12,16 +12,15 @@ _NOTES = {
 }
 
 
-def optimum_tables(brackets: Brackets) -> dict[str, Table]:
-    """By file name."""
+def optimum_tables(brackets: Brackets) -> list[Table]:
+    """The main one comes first."""
     several = len({experiment for experiment, _ in brackets}) > 1
     named = {
         f"{experiment}: {test}" if several and experiment != test else test: bracket
         for (experiment, test), bracket in brackets.items()
         if bracket.limits
     }
-    tables = {"optimum": _brackets(named), "optimum-beams": _beams(named), "optimum-methods": _methods(named)}
-    return {name: table for name, table in tables.items() if len(table)}
+    return [table for table in (_brackets(named), _beams(named), _methods(named)) if len(table)]
 
 
 def _brackets(named: dict[str, Bracket]) -> Table:
@@ -30,7 +29,7 @@ def _brackets(named: dict[str, Bracket]) -> Table:
     columns |= {_HEADINGS[kind]: [str(each.limits.get(kind, MISSING)) for each in named.values()] for kind in kinds}
     about = "The best mean score of an agent that knows the test distribution but not the MDP, with 95% intervals."
     notes = [_NOTES[kind] for kind in kinds if kind in _NOTES]
-    return Table("The Bayes-optimal score", about, columns, notes)
+    return Table(["optimum"], "The Bayes-optimal score", about, columns, notes)
 
 
 def _beams(named: dict[str, Bracket]) -> Table:
@@ -40,7 +39,7 @@ def _beams(named: dict[str, Bracket]) -> Table:
         for beam in sorted({beam for found in pruned.values() for beam in found})
     }
     about = "All beams searched the same scenarios. Where the figure still rises, so would a wider `beam` raise it."
-    return Table("The estimated ceiling, by beam", about, columns)
+    return Table(["optimum-beams"], "The estimated ceiling, by beam", about, columns)
 
 
 def _methods(named: dict[str, Bracket]) -> Table:
@@ -50,4 +49,4 @@ def _methods(named: dict[str, Bracket]) -> Table:
         "Value": [str(limit) for _, limit in rows],
         METHOD: [f"{_HEADINGS[limit.kind]}: {limit.method}" for _, limit in rows],
     }
-    return Table("How each figure was found", "These are the rows of optimum.csv.", columns)
+    return Table(["optimum-methods"], "How each figure was found", "These are the rows of optimum.csv.", columns)

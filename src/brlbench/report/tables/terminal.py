@@ -7,7 +7,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from brlbench.engine.measures import PLAIN_SCORE
-from brlbench.report.tables.content import AGENT, CHOSEN, EPISODES, PRIOR, TEXT_COLUMNS, Table
+from brlbench.report.tables.content import AGENT, CHOSEN, EPISODES, PRIOR, TEXT_COLUMNS, Bold, Table
 from brlbench.report.text import one_line
 
 _PROSE_WIDTH = 100
@@ -19,32 +19,29 @@ def print_prose(console: Console, text: str, style: str = "") -> None:
         console.print(Text(line.plain.rstrip(), style))
 
 
-def print_notes(console: Console, tables: list[Table]) -> None:
-    """Each only once."""
+def print_together(console: Console, tables: list[Table], most_rows: int) -> None:
+    """Their notes follow the last, each only once."""
+    for table in tables:
+        _print_table(console, table, most_rows)
     if notes := dict.fromkeys(note for table in tables for note in table.notes):
         console.print()
     for note in notes:
         print_prose(console, note, "dim")
 
 
-def print_table(console: Console, table: Table, most_rows: int = 15) -> None:
+def _print_table(console: Console, table: Table, most_rows: int) -> None:
     """Leaves out the lesser columns where they would not fit."""
-    columns = {name: list(map(one_line, cells[:most_rows])) for name, cells in table.columns.items()}
+    columns = {name: cells[:most_rows] for name, cells in table.columns.items()}
     chosen = columns.pop(CHOSEN, [])
     for lesser in (PLAIN_SCORE.label, EPISODES):
         if _width(columns) > console.width:
             columns.pop(lesser, None)
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for name in columns:
-        grid.add_column(
-            name,
-            justify="left" if name in TEXT_COLUMNS else "right",
-            no_wrap=name not in (AGENT, PRIOR),
-            overflow="fold",
-        )
-    bold = {(row, list(table.columns)[place]) for row, place in table.bold_cells}
-    for row in range(min(len(table), most_rows)):
-        grid.add_row(*(Text(cells[row], "bold" * ((row, name) in bold)) for name, cells in columns.items()))
+        is_text, is_name = name in TEXT_COLUMNS, name in (AGENT, PRIOR)
+        grid.add_column(name, justify="left" if is_text else "right", no_wrap=not is_name, overflow="fold")
+    for row in zip(*columns.values(), strict=True):
+        grid.add_row(*(Text(one_line(cell), "bold" * isinstance(cell, Bold)) for cell in row))
     console.print()
     print_prose(console, table.title, "bold")
     print_prose(console, table.about)
@@ -57,4 +54,4 @@ def print_table(console: Console, table: Table, most_rows: int = 15) -> None:
 
 
 def _width(columns: dict[str, list[str]]) -> int:
-    return sum(max(map(cell_len, [name, *cells])) + _GAP for name, cells in columns.items()) - _GAP
+    return sum(max(map(cell_len, [name, *map(one_line, cells)])) + _GAP for name, cells in columns.items()) - _GAP

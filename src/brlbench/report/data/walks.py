@@ -1,4 +1,4 @@
-"""Episodes of several rounds: what each round earns, and how rooms are walked."""
+"""How rooms are walked: by the best policy, and by the agents."""
 
 import warnings
 from collections.abc import Iterator
@@ -8,11 +8,10 @@ from math import isclose
 from typing import NamedTuple, cast
 
 import numpy as np
-import pandas as pd
 
 from brlbench.arrays import Array
-from brlbench.engine.outcomes import evenly_spaced, setup_seconds
-from brlbench.engine.stakes import stake_in
+from brlbench.contract.agent import Agent
+from brlbench.engine.outcomes import setup_seconds
 from brlbench.engine.survey import pool_mdps
 from brlbench.errors import Error
 from brlbench.hidden.walks import best_walks, objection_to_walks
@@ -22,9 +21,7 @@ from brlbench.report.data.brackets import NO_BRACKET
 from brlbench.report.data.groups import Group
 from brlbench.report.data.replay import replay_of
 from brlbench.report.data.seeds import Seeds
-from brlbench.report.data.summary import NAMES, names_of, stack
 from brlbench.report.text import estimate
-from brlbench.stats.intervals import Sample, over_seeds
 from brlbench.storage.archive import Archive
 from brlbench.study.cells import Cell
 
@@ -41,37 +38,9 @@ class Walks(NamedTuple):
     rewards: Array
 
 
-def round_ends(cell: Cell) -> Array:
-    """The steps at which a round ends and its `curves` have a point."""
-    if not (cell.scoring.curves and cell.protocol.reset_every):
-        return np.empty(0, int)
-    points = evenly_spaced(cell.scoring.curves["points"], cell.protocol.horizon)
-    return points[points % cell.protocol.reset_every == 0]
-
-
-def by_round(archive: Archive, cells: list[Cell]) -> pd.DataFrame:
-    """The reward of each round. Where rounds outnumber points, it is the mean of those since the row before."""
-    rows = []
-    for seeds in Seeds.among(archive, (cell for cell in cells if len(round_ends(cell)))):
-        cell, ends = seeds.cells[0], round_ends(seeds.cells[0])
-        if not len(seeds.episodes):
-            continue
-        assert cell.scoring.curves
-        places = np.searchsorted(evenly_spaced(cell.scoring.curves["points"], cell.protocol.horizon), ends)
-        earned = np.diff([each["curve_reward"][:, places] for each in seeds.outcomes], prepend=0).astype(float)
-        stake, numbers = stake_in(seeds.stakes, "curve_reward", places[0]), ends // cell.protocol.reset_every
-        sums = [
-            over_seeds([Sample(each, stake=stake) for each in column]).estimate()
-            for column in np.moveaxis(earned, 2, 0)
-        ]
-        mean, half_width = np.transpose(sums) / np.diff(numbers, prepend=0)
-        rows.append(pd.DataFrame(names_of(cell) | {"round": numbers, "mean": mean, "half_width": half_width}))
-    return stack(rows, ["cell", *NAMES, "round", "mean", "half_width"])
-
-
 def best_policy(group: Group) -> Walks | None:
     """In each MDP of a small mixture without chance. It is called optimal only if it meets a stored ceiling."""
-    test, protocol = group.test, group.first.protocol
+    test, protocol = group.test, group.protocol
     if objection_to_walks(test, protocol) or len((mixture := cast(Mixture, test)).weights) > _MOST_HYPOTHESES:
         return None
     walks, score = _searched(mixture, protocol)
@@ -101,22 +70,22 @@ def walks_of(group: Group, episode: int) -> Iterator[Walks]:
     if best := best_policy(group):
         yield Walks(best.name, best.successors[number], best.rewards[number])
     else:
-        told, _ = _searched(cast(Mixture, group.test).subset(number), group.first.protocol)
+        told, _ = _searched(cast(Mixture, group.test).subset(number), group.protocol)
         yield told._replace(name="Optimal, if told the task")
     archive = group.frames.archive
     for row in group.measure.best_first(group.played_here).to_dict("records"):
         cell = group.frames.cell(row["cell"])
         stored = archive.episodes(cell)
         if stored and (cell.is_external or row["online_seconds"] + setup_seconds(stored.outcomes) < _MOST_SECONDS):
-            steps = None
+            walks = []
             with suppress(Error, UserWarning), warnings.catch_warnings(action="error", category=UserWarning):
-                steps = replay_of(archive, cell, episode, None, None, judged=False).steps
-            if steps is not None:
-                yield walks_in(cell.agent, steps)
+                walks = [walks_again(archive, cell, episode)]
+            yield from walks
 
 
-def walks_in(name: str, steps: pd.DataFrame) -> Walks:
-    return Walks(name, steps["next_state"].to_numpy()[None], steps["reward"].to_numpy()[None])
+def walks_again(archive: Archive, cell: Cell, episode: int, agent_class: type[Agent] | None = None) -> Walks:
+    steps = replay_of(archive, cell, episode, agent_class, None, judged=False).steps
+    return Walks(cell.agent, steps["next_state"].to_numpy()[None], steps["reward"].to_numpy()[None])
 
 
 @lru_cache(4)
