@@ -105,3 +105,30 @@ def test_a_difference_is_named(keys, message):
     parts = [compare(["random"], **{"horizon": 10, "prior": "flat"} | each) for each in ({}, keys)]
     with pytest.raises(brlbench.Error, match=message):
         brlbench.load(parts)
+
+
+def test_a_name_stands_for_one_agent_on_all_tests_and_priors():
+    first, elsewhere = compare({"mine": "random"}), compare({"mine": EGreedy()}, prior="U")
+    with pytest.warns(UserWarning, match="two agents are named mine"):
+        merged = brlbench.load([first, compare({"mine": EGreedy()}, test=["GC", "GDL"]), elsewhere])
+    assert set(zip(merged.summary["agent"], merged.summary["type"], strict=True)) == {
+        ("mine", "random"),
+        ("mine (2)", "egreedy"),
+    }
+    assert len(merged.summary) == 4 and merged.prior_comparisons["agent"].tolist() == ["mine (2)"]
+
+
+def test_an_agent_is_itself_whatever_its_test_fills_in_and_whatever_judges_it():
+    room = {"test": "varibad_grid", "episodes": 20}
+    parts = compare(["psrl"], **room), compare(["psrl"]), compare(["psrl"], optimum={"episodes": 4}, **room)
+    merged = brlbench.load(parts)
+    assert merged.summary["agent"].tolist() == ["psrl"] * 2 and len(merged.losses)
+
+
+def test_a_suite_keeps_its_shares_beside_other_tests():
+    with pytest.warns(UserWarning, match="cannot play"):
+        suite = brlbench.suite({"mine": "ucb1"}, episodes=4, progress=False)
+    other = compare({"mine": "random"}, test="GDL")
+    with pytest.warns(UserWarning, match="two agents are named mine"):
+        before, after = brlbench.load([suite, other]), brlbench.load([other, suite])
+    assert before.suite.equals(suite.suite) and after.suite.equals(suite.suite.assign(agent="mine (2)"))

@@ -350,8 +350,8 @@ def test_hidden_tasks_serve_for_training(name):
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
-        ("{mixture: [chain, chain], weights: [1, -1]}", "must not be negative"),
-        ("{mixture: [chain, chain], weights: [0, 0]}", "nor all zero"),
+        ("{mixture: [chain, chain], weights: [1, -1]}", "must be positive"),
+        ("{mixture: [chain, chain], weights: [0, 1]}", "must be positive"),
         ("{mixture: [chain, chain], weights: 1}", "2 hypotheses but 1 weights"),
         ("{mixture: [chain, riverswim]}", "hypothesis 1 is <fixed MDP: 6 states"),
         ("{mixture: [chain, GC]}", "hypothesis 1 must be one fixed MDP"),
@@ -371,3 +371,59 @@ def test_bad_input_names_the_cause(tmp_path, entry, message):
         read_study(
             write_study(tmp_path, f"{{tests: mine, priors: vague, agents: random, distributions: {{mine: {entry}}}}}")
         )
+
+
+def one_state(*pays):
+    return {"probabilities": [[[1]] * len(pays)], "rewards": [pays]}
+
+
+def test_rewards_that_differ_by_rounding_tell_nothing():
+    """The second arm is worth trying: it pays 1 half of the time, and else 0, after which the first is better."""
+    mixture = brlbench.distribution({"mixture": [one_state(0.3, 1), one_state(0.1 + 0.2, 0)]})
+    protocol, expected = Protocol(1, 10), (10 + 9 * 0.3) / 2
+    assert optimal_score(mixture, protocol) == pytest.approx(expected)
+    assert walks.best_walks(mixture, protocol, 10).score == pytest.approx(expected)
+    assert optimal_score(hidden.room(2, 0, hit=0.1 + 0.2, miss=0.3), protocol) == pytest.approx(3)
+
+
+@pytest.mark.parametrize(("trap", "shared"), [(1e4, 0), (1e12, 0), (1, 1e4)])
+def test_large_rewards_do_not_hide_a_small_loss(trap, shared):
+    def mdp(*pays):
+        moves = np.eye(2)[[[0, 0, 1], [1, 1, 1]]]
+        return {"probabilities": moves, "rewards": shared + np.array([[*pays, 0], [-trap] * 3])}
+
+    mixture, stay = brlbench.distribution({"mixture": [mdp(0.6, 0.4), mdp(0.4, 0.6)]}), np.zeros((1, 100), int)
+    q = optimal_q(mixture, Protocol(1, 100), stay, stay, stay, np.full(stay.shape, shared + 0.4))[0]
+    assert q[1:, 1] - q[1:, 0] == pytest.approx([0.2] * 99)
+
+
+def test_a_ceiling_outlasts_a_discount_that_underflows():
+    room = hidden.room(3, 0)
+    short, long = (walks.ceiling_of(room, Protocol(0.1, horizon, 5)) for horizon in (20, 400))
+    assert long == pytest.approx(short) and walks.ceiling_of(room, Protocol(0, 20, 5)) == pytest.approx(1 / 9)
+
+
+def test_a_mixture_keeps_the_time_limit_of_its_hypotheses():
+    lakes = [{"gymnasium": "FrozenLake-v1", "options": {"max_episode_steps": steps}} for steps in (70, 50)]
+    assert Procedure(discount=0.99).protocol_for(brlbench.distribution({"mixture": lakes})).horizon == 50
+
+
+def test_a_belief_learns_from_a_reward_in_single_precision():
+    belief = brlbench.distribution("varibad_grid").belief()
+    belief.update(1, 2, 2, np.float32(-0.1))
+    assert belief.mean()[1][1, 2, 2] == -0.1
+
+
+def test_files_that_number_their_names_differently_do_not_go_together(tmp_path):
+    def file(name, first, second, weight="probability"):
+        rows = f"hall,left,{first},1,0\nhall,right,{second},1,0\nred,left,hall,1,1\nblue,left,hall,1,1\n"
+        (tmp_path / name).write_text(f"state,action,next state,{weight},reward\n{rows}")
+        return {"file": tmp_path / name}
+
+    one, other = file("one.csv", "red", "blue"), file("other.csv", "blue", "red")
+    with pytest.raises(Error, match="two hypotheses give 'blue' different numbers"):
+        brlbench.distribution({"mixture": [one, other]})
+    for test in (one, {"mixture": [one, one]}):
+        with pytest.raises(Error, match="the prior and the test give 'blue' different numbers"):
+            brlbench.evaluate(agents.Random(), test=test, prior=file("prior.csv", "blue", "red", "count"))
+    brlbench.evaluate(agents.Random(), test=one, prior=file("prior.csv", "red", "blue", "count"), episodes=2)

@@ -113,7 +113,7 @@ def test_a_bad_edge_list_names_the_place_and_the_cause(edge_list, old, new, mess
 def test_any_edge_list(text):
     with warnings.catch_warnings(action="ignore"):
         content = text.encode(errors="surrogatepass")
-        assert gives_a_result_or_our_error(lambda content: Distribution(**read_edge_list(content)), content)
+        assert gives_a_result_or_our_error(read_edge_list, content)
 
 
 def test_a_state_without_rows_is_terminal(edge_list):

@@ -214,7 +214,7 @@ def test_a_false_header_in_an_npz_file(tmp_path, states, message):
 
 
 def read(text):
-    return Distribution(**edge_list.read_edge_list(text.encode()))
+    return edge_list.read_edge_list(text.encode())
 
 
 def drive(headings="", cells=""):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, identity
 
 import brlbench
 from brlbench import Distribution, Error, limits
@@ -169,3 +169,13 @@ def test_faults_in_a_large_table_are_named_by_their_next_state(monkeypatch):
         Distribution(too_many, [0], axes=["action", "state", "next"])
     with pytest.raises(Error, match="20,000 actions"):  # the engine keeps an action in 16 bits
         Distribution(np.broadcast_to(np.eye(4)[:, None], (4, 2**16 + 1, 4)), [0])
+
+
+def test_a_prior_need_not_repeat_its_tests_mask():
+    count, layout = limits.STATES + 1, {"axes": ["action", "state", "next"]}
+    rows, rewards, allowed = [identity(count)] * 2, np.tile([0, 1.0], (count, 1)), np.ones((count, 2), bool)
+    allowed[0, 1] = False
+    test = Distribution(probabilities=rows, rewards=rewards, allowed=allowed, **layout)
+    assert not Procedure().setting(test, Distribution(rows, rewards, **layout)).prior.allowed[0, 1]
+    with pytest.raises(Error):
+        Procedure().setting(test, Distribution(rows, 2 * rewards, **layout))

@@ -14,7 +14,7 @@ from brlbench.kernels.jit import inline
 
 NAT = 2.0**32  # log-likelihoods are whole numbers of 1/NAT, so that their sums owe nothing to their order
 RULED_OUT = -(2**62)
-_SAME_REWARD = 1e-9
+SAME_REWARD = 1e-9  # relative: rewards this close tell nothing apart, so a table must not hold two of them
 _FAINTEST = -150.0  # log-likelihood of one step, so that no horizon overflows a sum
 
 
@@ -108,7 +108,7 @@ def chance_of(h: Hypotheses, variant: int, y: int, reward: float) -> float:
     """Of just that step, which is 0 under normal noise."""
     rows, total = h.variants, 0.0
     for i in outcomes(h, variant):
-        if rows.successor[i] == y and abs(rows.reward[i] - reward) <= _SAME_REWARD * abs(reward):
+        if rows.successor[i] == y and abs(rows.reward[i] - reward) <= SAME_REWARD * abs(reward):
             total += rows.chance[i]
     return 0.0 if rows.noise[variant] else total
 

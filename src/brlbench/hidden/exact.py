@@ -1,6 +1,7 @@
 """The Bayes-optimal values of a mixture, by backward induction over its beliefs, and their use along a history.
 
-Values are worked out in double precision and kept in single, so Q is good to about seven digits.
+Values are worked out in double precision. They are kept in single, which is good to about seven digits, unless that
+could blur the difference between two rewards.
 """
 
 from math import inf
@@ -18,7 +19,8 @@ from brlbench.kernels.loops import copy_into
 from brlbench.problems.mixture import Mixture
 from brlbench.protocol import Protocol
 
-_TIE = 4e-7  # of the largest value
+_TIE = {np.float32: 4e-7, np.float64: 1e-13}  # of the largest value
+_BLUR = 1e-3  # of the least difference between two rewards: the widest that a tie may be
 _ONE = np.uint64(1)
 
 
@@ -53,9 +55,11 @@ class Cursor(NamedTuple):
 def solved(mixture: Mixture, protocol: Protocol) -> Solution:
     graph = graph_of(mixture, protocol)
     first = np.cumsum([0, *graph.reached[1:], 1])
-    later, (now, after) = np.zeros(first[-1], np.float32), np.zeros((2, graph.reached[-1]))
+    blur = _BLUR * mixture.reward_scale.finest
+    kind = np.float32 if _TIE[np.float32] * protocol.horizon * mixture.largest_reward <= blur else np.float64
+    later, (now, after) = np.zeros(first[-1], kind), np.zeros((2, graph.reached[-1]))
     score, largest = _sweep(graph, float(protocol.discount), later, first, now, after)
-    return Solution(graph, later, first, float(protocol.discount), _TIE * largest, score)
+    return Solution(graph, later, first, float(protocol.discount), min(_TIE[kind] * largest, blur), score)
 
 
 def cursor_for(mixture: Mixture, protocol: Protocol) -> Cursor:

@@ -24,6 +24,7 @@ BEAM = 3_000
 _LEAST_BEAM, _MOST_WEIGHED = 30, 300_000  # the last counts walks × classes
 # How much it counts to be near what is unseen: as a tie-break, a little, in full, or not at all.
 _LEANINGS = 1e-3, 0.1, 1, 0
+_FAINTEST = 1e-100  # of a discount, which must leave −∞ as it is
 _AT_ONCE = 16  # hypotheses
 
 
@@ -284,9 +285,9 @@ def ceiling_of(mixture: Mixture, protocol: Protocol) -> float:
         at_start[chunk], in_round = stages.values[:, :, known.start], {}  # by the round's length
         for number, start in enumerate(starts):
             if (steps := protocol.steps_left(start)) not in in_round:
-                weights = np.array([discount**step for step in range(steps)])[:, None]
+                weights = np.array([max(discount**step, _FAINTEST) for step in range(steps)])[:, None]
                 in_round[steps] = (earned[:steps] + weights * stages.marked[:, steps:0:-1]).max(axis=2)
-            shown[chunk, start : start + steps] = before[number] + discount**start * in_round[steps]
+            shown[chunk, start : start + steps] = before[number] + max(discount**start, _FAINTEST) * in_round[steps]
     shown += _later_rounds(at_start, protocol)[np.arange(protocol.horizon) // protocol.round].T
     advantage = (sets * mixture.weights) @ (shown - before[-1]).clip(0)  # over never showing
     return min(float(before[-1] + advantage[linear_sum_assignment(advantage, maximize=True)].sum()), if_told)

@@ -221,23 +221,26 @@ def check_compatible(prior: Problem, test: Problem) -> None:
             f"the prior has {prior.states} states and {prior.actions} actions, "
             f"the test {test.states} and {test.actions}"
         )
+    prior.check_numbered_like(test, "the prior and the test")
     if prior.is_mixture:  # it makes do with any rewards
         return
     if test.reward_prior.is_learnt and not prior.reward_prior.is_learnt:
         raise Error("the test's rewards are unknown, so the prior's must be too: give it normal or Bernoulli `rewards`")
-    if not prior.reward_prior.is_learnt and _are_listed_alike(prior.reward_prior.means, test.reward_prior.means):
+    if not prior.reward_prior.is_learnt and _are_listed_alike(prior, test):
         return
     mdps = test.with_own_rewards(np.empty(0), test.matching_belief if prior.reward_prior.is_learnt else None)
     check_rewards_suit(prior, mdps._replace(rewards=test.reward_prior.extent) if test.reward_prior.is_learnt else mdps)
 
 
-def _are_listed_alike(first: Any, second: Any) -> bool:
-    if first is second:
+def _are_listed_alike(prior: Problem, test: Problem) -> bool:
+    """Their rewards, for the actions that both allow."""
+    if (first := prior.reward_prior.means) is (second := test.reward_prior.means):
         return True
     if not (isinstance(first, Listing) and isinstance(second, Listing)):
         return False
     both = all_successors(first, second)
-    return bool((first.others == second.others).all() and (by_slot(first, both) == by_slot(second, both)).all())
+    differ = (first.others != second.others).any(axis=2) | (by_slot(first, both) != by_slot(second, both)).any(axis=2)
+    return not (differ & prior.allowed & test.allowed).any()
 
 
 def check_rewards_suit(prior: Distribution, mdps: MDPs) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 from brlbench import limits
 from brlbench.arrays import Array
 from brlbench.errors import Error, suggestion
+from brlbench.problems.distribution import Distribution
 from brlbench.problems.edges import Edges, arrays_of
 from brlbench.problems.spreadsheet import FALSE, TRUE, numbers, read_sheet, refuse, without_asides
 
@@ -28,8 +29,8 @@ _WHOLE = re.compile(r"([-+]?\d{1,15})(?:[.,](?:0{0,2}|0{4,}))?")  # 1.000 could 
 _SCIENTIFIC = re.compile(r"-?\d\.\d+e\+0\d")  # as numpy.savetxt writes every number
 
 
-def read_edge_list(content: bytes, start: Any = None) -> dict[str, Any]:
-    """The arguments of a `Distribution`. `start` is a state as the file writes it, or a probability for each."""
+def read_edge_list(content: bytes, start: Any = None) -> Distribution:
+    """`start` is a state as the file writes it, or a probability for each."""
     sheet = read_sheet(content, _HEADINGS, [*_PLACES, "reward"])
     if ("probability" in sheet) == ("count" in sheet):
         raise Error("the header needs either probability or count")
@@ -58,7 +59,9 @@ def read_edge_list(content: bytes, start: Any = None) -> dict[str, Any]:
         action_names,
     )
     _check_dead_ends(edges, is_marked="terminal" in sheet)
-    return arrays_of(edges, _start(start, state_names), "probabilities" if fixed else "counts")
+    problem = Distribution(**arrays_of(edges, _start(start, state_names), "probabilities" if fixed else "counts"))
+    problem.names = tuple(names if None in map(_whole, names) else [] for names in (state_names, action_names))
+    return problem
 
 
 def _numbered(columns: pd.DataFrame) -> tuple[Array, list[str]]:

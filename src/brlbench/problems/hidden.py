@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from math import factorial, isqrt, prod
+from math import factorial, isclose, isqrt, prod
 
 import numpy as np
 
 from brlbench import limits
 from brlbench.arrays import Array
-from brlbench.beliefs.hypotheses import Rows, hypotheses_of
+from brlbench.beliefs.hypotheses import SAME_REWARD, Rows, hypotheses_of
 from brlbench.beliefs.mixture import Weighted
 from brlbench.errors import Error
 from brlbench.problems.mixture import Mixture, check_size
@@ -27,8 +27,8 @@ def room(side: int, start: int, goals: Sequence[int] | None = None, hit: float =
             raise Error(f"the {name} {cell} is outside the room, whose cells are 0 to {cells - 1}")
     if goals and len(set(goals)) < len(goals):
         raise Error("a goal is listed twice")
-    reached = _moves(side).reshape(-1, 1)
-    return _walk(side, reached, (reached == np.array(goals or range(cells))) & (hit != miss), (miss, hit), start)
+    reached, pays = _moves(side).reshape(-1, 1), not isclose(hit, miss, rel_tol=SAME_REWARD)
+    return _walk(side, reached, (reached == np.array(goals or range(cells))) & pays, (miss, hit), start)
 
 
 def key_to_door(side: int, start: int) -> Mixture:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
+from math import isclose
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -9,7 +10,15 @@ import numpy as np
 from brlbench import limits
 from brlbench.arrays import Array
 from brlbench.beliefs.belief import RewardPrior
-from brlbench.beliefs.hypotheses import Hypotheses, Rows, expected_reward, hypotheses_of, outcomes, variant_of
+from brlbench.beliefs.hypotheses import (
+    SAME_REWARD,
+    Hypotheses,
+    Rows,
+    expected_reward,
+    hypotheses_of,
+    outcomes,
+    variant_of,
+)
 from brlbench.beliefs.mixture import Weighted
 from brlbench.beliefs.rewards import Bernoulli, Known, Normal
 from brlbench.errors import Error
@@ -121,6 +130,12 @@ class Mixture(Distribution):
         prior = Weighted(table, weights / weights.sum(), self.weighted.known_rewards)
         return Mixture(prior, self.start, self.allowed, self.symmetries)
 
+    def as_paid(self, state: int, action: int, reward: float) -> float:
+        h, pair = self.weighted.table, state * self.actions + action
+        paid = h.variants.reward[slice(*h.variants.first_outcome[h.first_variant[pair : pair + 2]])]
+        nearest = float(paid[np.abs(paid - reward).argmin()])
+        return nearest if isclose(nearest, reward, rel_tol=2**-23) else reward
+
     def on(self, test: Problem) -> "Mixture":
         if not (self.allowed > test.allowed).any():
             return self
@@ -174,8 +189,9 @@ def mixture_of(problems: Sequence[Problem], weights: Sequence[float] | None = No
     shares = np.ones(len(problems)) if weights is None else np.array(weights, float)
     if len(shares) != len(problems):
         raise Error(f"there are {len(problems)} hypotheses but {len(shares)} weights")
-    if shares.min() < 0 or not shares.any():
-        raise Error("weights must not be negative, nor all zero")
+    if shares.min() <= 0:
+        raise Error("weights must be positive; leave out a hypothesis that has none")
+    named = next((problem for problem in problems if any(problem.names)), problems[0])
     for number, problem in enumerate(problems):
         if not problem.is_one_mdp:
             raise Error(
@@ -183,9 +199,12 @@ def mixture_of(problems: Sequence[Problem], weights: Sequence[float] | None = No
             )
         if problem.shape != problems[0].shape:
             raise Error(f"hypothesis {number} is {problem!r}, but hypothesis 0 is {problems[0]!r}")
+        problem.check_numbered_like(named, "two hypotheses")
     check_size(len(problems), problems[0].states, problems[0].actions)
-    mdps = (problem.draw_mdps(np.zeros(1, np.uint64)) for problem, share in zip(problems, shares, strict=True) if share)
-    return _of_mdps(mdps, shares[shares > 0])
+    mixture = _of_mdps((problem.draw_mdps(np.zeros(1, np.uint64)) for problem in problems), shares)
+    mixture.names = named.names
+    mixture.time_limit = min((problem.time_limit for problem in problems if problem.time_limit), default=None)
+    return mixture
 
 
 def particles_of(problem: Problem, count: int) -> Mixture:
@@ -213,12 +232,22 @@ def _of_mdps(each: Iterable[MDPs], weights: Array) -> Mixture:
         if (size := size + int(np.count_nonzero(mdp.transitions))) > limits.TRANSITIONS:
             raise Error(f"the hypotheses are past the limit of {limits.TRANSITIONS:,} possible transitions in all")
     assert first
-    lists = [np.frombuffer(outcomes).reshape(-1, 3) for _, outcomes in numbers]
-    successor, reward, chance = np.concatenate(lists).T
-    rows = Rows(np.cumsum([0, *map(len, lists)]), successor, chance, reward, np.array([noise for noise, _ in numbers]))
-    table = hypotheses_of(rows, np.array(chosen).T, first.noise.shape[2])
+    rows, same = _without_rounding(list(numbers))
+    table = hypotheses_of(rows, same[np.array(chosen).T], first.noise.shape[2])
     prior = Weighted(table, weights / weights.sum(), first.rewards[0].copy() if are_known else None)
     return Mixture(prior, first.start[0], first.allowed[0])
+
+
+def _without_rounding(written: list[tuple[float, bytes]]) -> tuple[Rows, Array]:
+    """The rows, in which 0.1 + 0.2 has become 0.3; and for each, the first that is then equal to it."""
+    noises, lists = [noise for noise, _ in written], [np.frombuffer(outcomes).reshape(-1, 3) for _, outcomes in written]
+    table, ends = np.concatenate(lists), np.cumsum([0, *map(len, lists)])
+    paid = np.unique(table[:, 1])
+    kept = paid[np.append(True, np.diff(paid) > SAME_REWARD * np.maximum(-paid[:-1], paid[1:]))]
+    table[:, 1] = kept[np.searchsorted(kept, table[:, 1], "right") - 1]
+    first: dict[tuple[float, bytes], int] = {}
+    same = [first.setdefault((noises[n], row.tobytes()), n) for n, row in enumerate(np.split(table, ends[1:-1]))]
+    return Rows(ends, table[:, 0], table[:, 2], table[:, 1], np.array(noises)), np.array(same)
 
 
 def _row(mdp: MDPs, x: int, u: int) -> tuple[float, bytes]:

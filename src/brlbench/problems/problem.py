@@ -14,6 +14,7 @@ from brlbench.beliefs.assumptions import Assumptions
 from brlbench.beliefs.belief import COIN, RewardPrior
 from brlbench.beliefs.listing import Table
 from brlbench.beliefs.rewards import Known
+from brlbench.errors import Error
 from brlbench.kernels.jit import by_kind, entry
 from brlbench.protocol import Protocol
 from brlbench.solvers.induction import Induction, back_up, induction, take_best
@@ -116,6 +117,7 @@ class Problem:
     is_one_mdp = is_mixture = False
     protocol = Protocol()  # for the keys that a study does not give
     time_limit: int | None = None  # the most steps that a round may have
+    names: tuple[list[str], ...] = ()  # of its states and of its actions, if a file gave them
 
     def __init__(self, reward_prior: RewardPrior, start_probabilities: Array, allowed: Array | None = None) -> None:
         self.reward_prior, self.shape = reward_prior, reward_prior.means.shape
@@ -162,6 +164,19 @@ class Problem:
     def _shared_arrays(self) -> dict[str, Array]:
         mask = {} if self.allowed.all() else {"allowed": self.allowed}
         return self.reward_prior.to_arrays() | {"start": self.start_probabilities} | mask
+
+    def check_numbered_like(self, other: "Problem", both: str) -> None:
+        for ours, theirs in zip(self.names, other.names, strict=False):
+            places = {name.casefold(): number for number, name in enumerate(theirs)}
+            if moved := [name for number, name in enumerate(ours) if places.get(name.casefold(), number) != number]:
+                raise Error(
+                    f"{both} give '{moved[0]}' different numbers, since names are numbered as they first appear in "
+                    "each file; write states and actions as numbers, or name them in the same order"
+                )
+
+    def as_paid(self, state: int, action: int, reward: float) -> float:
+        """Where a reward's very value tells something, one that was kept in single precision gets that back."""
+        return reward
 
     def objection_to(self, state: int, action: Any) -> str | None:
         if action not in range(self.actions):

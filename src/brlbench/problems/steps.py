@@ -26,4 +26,4 @@ def checked_step(
     paid = prior.reward_prior.means[step] if reward is None else reward
     if not isfinite(paid) or (isinstance(prior.reward_prior, Bernoulli) and not 0 <= paid <= 1):
         raise Error(f"the prior cannot account for a reward of {paid}")
-    return *step, float(paid)
+    return *step, prior.as_paid(*step[:2], float(paid))

@@ -30,7 +30,9 @@ def restarting(problem: Distribution) -> Distribution:
     rows = _with_rows(problem.assumptions.rows.counts, terminal, problem.start_probabilities)
     means = _with_rows(known.means, terminal, np.zeros(problem.states))
     kind = Certain if problem.fixed else Dirichlet
-    return Distribution.of_rows(kind(rows), Known(means, known.listed), problem.start, problem.allowed)
+    endless = Distribution.of_rows(kind(rows), Known(means, known.listed), problem.start, problem.allowed)
+    endless.names = problem.names
+    return endless
 
 
 def _with_rows(table: Table, states: Array, row: Array) -> Table:

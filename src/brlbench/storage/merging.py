@@ -2,20 +2,22 @@
 
 import re
 import warnings
-from collections import ChainMap
-from collections.abc import Iterable, Iterator, Sequence
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import h5py
 import numpy as np
 
+from brlbench.contract.hooks import with_defaults
 from brlbench.engine.outcomes import Outcomes
 from brlbench.errors import Error
 from brlbench.storage.archive import Archive, attributes_of, group_of, write_plan
-from brlbench.study.cells import Cell, Work, by_kind, digest, seeds_among, slug
+from brlbench.study.agent_types import BUILT_IN
+from brlbench.study.cells import Cell, Refusal, Work, by_kind, digest, seeds_among
 from brlbench.study.in_hand import IN_HAND
 from brlbench.study.plan import Plan
 
@@ -53,24 +55,24 @@ class _Taken(NamedTuple, Generic[_Work]):
 
 
 def merge(archives: Sequence[Archive], path: Path) -> None:
-    taken, files = list[_Taken](), dict[str, bytes]()
+    taken, files, refusals = list[_Taken](), dict[str, bytes](), list[Refusal]()
     for number, archive in enumerate(archives, 1):
         if problems := archive.damage():  # a copy gets a new seal
             raise Error(problems[0])
         plan, folder = archive.plan, f"merged/{number}/"
         files |= {folder + name: content for name, content in {**plan.files, _STUDY: plan.text.encode()}.items()}
-        taken = _with(taken, archive, folder)
+        names = _add(archive, folder, taken)
+        refusals += [refusal._replace(agent=names.get(refusal.agent, refusal.agent)) for refusal in plan.refusals]
     plans = [archive.plan for archive in archives]
     cells, added = _in_order(taken)
     distributions = ChainMap(*(cast(Any, plan.distributions) for plan in plans))
     lacking = dict.fromkeys(line for plan in plans for line in plan.text.splitlines(True) if line.startswith(IN_HAND))
     text = "".join(lacking) + _TEXT.format(names=", ".join(repr(plan.name) for plan in plans))
-    refusals = list(dict.fromkeys(refusal for plan in plans for refusal in plan.refusals))
     name = " + ".join(dict.fromkeys(plan.name for plan in plans))
     inputs: dict[str, Any] = {}  # of work that differs under one key, all: then none of it is reused
     for key, pairs in (item for archive in archives for item in archive.inputs.items()):
         inputs[key] = inputs.get(key, set()) | pairs
-    merged = Plan(name, text, files, distributions, cells, *by_kind(added), refusals)
+    merged = Plan(name, text, files, distributions, cells, *by_kind(added), list(dict.fromkeys(refusals)))
     write_plan(path, merged, lambda file: _copied(taken, file), inputs)
 
 
@@ -80,8 +82,32 @@ def merged_studies(plan: Plan) -> list[str]:
     return [name for name in found if _TEXT.partition("{")[0].encode() not in plan.files[name]]
 
 
-def _with(before: list[_Taken], archive: Archive, folder: str) -> list[_Taken]:
-    plan, taken = archive.plan, list(before)
+def _add(archive: Archive, folder: str, taken: list[_Taken]) -> dict[str, str]:
+    """Gives its agents' new names. Tables join cells by name, so an agent has one name on all its tests."""
+    own, names = {cell.agent for cell in archive.plan.cells}, dict[str, str]()
+    for entries in _placed(archive, taken):
+        agent = entries[0][0].old.agent
+        others = (name for number in count(2) if (name := f"{agent} ({number})") not in own)
+        name = next(name for name in chain([agent], others) if all(_may_be(name, seeds[0], taken) for seeds in entries))
+        names.setdefault(agent, name)
+        if name != agent:
+            warnings.warn(f"two agents are named {agent}; that of {archive.path} is {name}", stacklevel=1)
+        for seeds in entries:
+            group = _group(seeds[0].new)
+            twins = [each for each in _agents(taken) if (each.new.agent, _group(each.new)) == (name, group)]
+            if not twins or _extent(seeds) > _extent(twins):  # the same work: keep whichever has more
+                taken[:] = [each for each in taken if each not in twins]
+                for each in seeds:
+                    cell = _named(_moved(each.new, archive.plan, folder), taken, agent=name)
+                    taken.append(each._replace(new=cell))
+    order = {cell.id: place for place, cell in enumerate(archive.plan.cells, 1)}
+    taken.sort(key=lambda each: order.get(each.old.id, 0) * (each.archive is archive))
+    return names
+
+
+def _placed(archive: Archive, taken: list[_Taken]) -> list[list[list[_Taken[Cell]]]]:
+    """Its cells in the groups that they join: by agent, by group, and by seed. Its `optimum` is taken at once."""
+    plan, before, by_agent, met = archive.plan, list(taken), defaultdict(list), Counter[Any]()
     for block in dict.fromkeys(map(_block, plan.cells)):
         cells = [cell for cell in plan.cells if _block(cell) == block]
         experiment, test = names = _place(cells[0], archive, _agents(before))
@@ -93,21 +119,32 @@ def _with(before: list[_Taken], archive: Archive, folder: str) -> list[_Taken]:
             raise _disagreement(earlier[0].archive, archive, test, "their efforts under `optimum` differ")
         for seeds in seeds_among(cells):
             prior, agent = _prior(seeds[0], archive, _agents(there)), seeds[0].agent
-            new = [_apart(cell, archive, before) for cell in seeds]
-            rivals = [each for each in _agents(taken) if _group(each.new) == (*names, prior)]
-            twins = [each for each in rivals if each.new.agent == agent]
-            if twins and twins[0].new.key == new[0].key:  # the same work: keep whichever has more
-                ours = len(seeds), len(archive.episodes(seeds[0]) or ())
-                if ours <= (len(twins), len(twins[0].outcomes["episode"])):
-                    continue
-                taken = [each for each in taken if each not in twins]
-            elif twins:
-                agent = _free(agent, {each.new.agent for each in rivals} | {cell.agent for cell in cells})
-                warnings.warn(f"two agents are named {seeds[0].agent}; that of {archive.path} is {agent}", stacklevel=1)
-            labels = {"experiment": experiment, "test": test, "prior": prior, "agent": agent}
-            for old, cell in zip(seeds, new, strict=True):
-                taken.append(_Taken(archive, old, _named(_moved(cell, plan, folder), taken, **labels)))
-    return taken
+            new = (replace(cell, experiment=experiment, test=test, prior=prior) for cell in seeds)
+            placed = [_Taken(archive, old, _apart(cell, archive, before)) for old, cell in zip(seeds, new, strict=True)]
+            met[names, prior, agent] += 1  # two of its experiments may join one group
+            by_agent[agent, met[names, prior, agent]].append(placed)
+    return list(by_agent.values())
+
+
+def _may_be(name: str, ours: _Taken[Cell], taken: list[_Taken]) -> bool:
+    """Unless the name is another agent's."""
+    namesakes = [each for each in _agents(taken) if each.new.agent == name]
+    if twin := next((each for each in namesakes if _group(each.new) == _group(ours.new)), None):
+        return twin.new.journal_key == ours.new.journal_key
+    return not namesakes or any(_recipes(each) & _recipes(ours) for each in namesakes)
+
+
+def _recipes(taken: _Taken[Cell]) -> set[str]:
+    """What may have been written to get its agent: a built-in one has some defaults from its test."""
+    spec, left_out = taken.old.spec, [dict[str, Any]()]
+    if (cls := BUILT_IN.get(spec.type)) and hasattr(cls, "defaults"):
+        left_out.append(dict(with_defaults(cls.model_construct(), *taken.archive.plan.told(taken.old))))
+    given = ({key: value for key, value in spec.keyed.items() if (key, value) not in each.items()} for each in left_out)
+    return {digest(spec.kind, spec.revision.rstrip("+"), each) for each in given}
+
+
+def _extent(seeds: list[_Taken[Cell]]) -> tuple[int, int, bool]:
+    return len(seeds), len(seeds[0].outcomes["episode"]), bool(seeds[0].new.judge)
 
 
 def _place(cell: Cell, archive: Archive, others: list[_Taken[Cell]]) -> tuple[str, str]:
@@ -175,7 +212,7 @@ def _named(work: _Work, taken: list[_Taken], **names: str) -> _Work:
     """It keeps its id unless another has that."""
     work = replace(work, **names)  # type: ignore[arg-type]
     if any(each.new.id == work.id for each in taken):
-        return replace(work, id=f"{slug(*list(names.values())[1:])}-{digest(work.id, names, len(taken))[:10]}")
+        return replace(work, id=f"{work.id.partition('-')[0]}-{digest(work.id, names, len(taken))[:10]}")
     return work
 
 
@@ -221,10 +258,6 @@ def _block(work: Work) -> tuple[str, str]:
 
 def _group(cell: Cell) -> tuple[str, str, str]:
     return cell.experiment, cell.test, cell.prior
-
-
-def _free(name: str, used: Iterable[str]) -> str:
-    return next(free for number in count(2) if (free := f"{name} ({number})") not in used)
 
 
 def _disagreement(first: Archive, second: Archive, test: str, difference: str) -> Error:

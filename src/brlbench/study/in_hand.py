@@ -8,6 +8,7 @@ import unicodedata
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from brlbench.contract.agent import Agent, parameters_of
 from brlbench.errors import Error
 from brlbench.fields import as_list, explained, with_keys
 from brlbench.problems.distribution import Distribution
+from brlbench.problems.domains import DOMAINS, RELATIVE_PRIORS
 from brlbench.problems.families import Family
 from brlbench.study.agent_grid import label
 from brlbench.study.agent_types import BUILT_IN, checked
@@ -26,6 +28,7 @@ from brlbench.study.document import Document, as_yaml
 from brlbench.study.held_code import HeldCode
 from brlbench.study.model import AgentEntry
 from brlbench.study.problems import problem_of
+from brlbench.study.reads import strings_in
 from brlbench.study.sources import Sources
 from brlbench.study.user_code import member
 
@@ -40,9 +43,11 @@ def study_from(given: Mapping[str, Any]) -> tuple[Document, Sources]:
     if not isinstance(own := data.pop("distributions", {}), Mapping):
         raise Error("distributions: expected a dict of names and problems")
     own = dict(own)
+    words = {word.lower() for word in strings_in([own, data.get("tests"), data.get("priors", "accurate")])}
+    in_use = words & {name.lower() for name in [*DOMAINS, *RELATIVE_PRIORS]}
     for key in ("tests", "priors"):
         if key in data:
-            data[key] = [_name_for(source, key[:-1], own) for source in as_list(data[key])]
+            data[key] = [_name_for(source, key[:-1], own, in_use) for source in as_list(data[key])]
     if entries := {name: entry for name, source in own.items() if (entry := _problem_entry(name, source, sources))}:
         data["distributions"] = entries
     if "agents" in data:
@@ -66,14 +71,15 @@ def warn_of_the_unseen(sources: Sources) -> None:
             )
 
 
-def _name_for(source: Any, kind: str, own: dict[str, Any]) -> str:
-    """Adds what is not a name to the study's own distributions."""
+def _name_for(source: Any, kind: str, own: dict[str, Any], in_use: set[str]) -> str:
+    """Adds what is not a name to the study's own distributions, where it must not hide a built-in one `in_use`."""
     if isinstance(source, str) and (source in own or not Path(source).suffix):
         return source
     if known := [name for name, other in own.items() if other is source]:
         return known[0]
     stem = Path(source).stem if isinstance(source, str | PathLike) else kind
-    name = next(name for n in range(1, len(own) + 2) if (name := stem if n == 1 else f"{stem} {n}") not in own)
+    taken = in_use | {str(name).lower() for name in own}
+    name = next(name for n in count(1) if (name := stem if n == 1 else f"{stem} {n}").lower() not in taken)
     own[name] = source
     return name
 

@@ -81,7 +81,7 @@ class FromFile(Model):
         if suffix != ".npz":
             from brlbench.problems.edge_list import read_edge_list  # pandas is slow to import
 
-            return Distribution(**read_edge_list(content, self.start))
+            return read_edge_list(content, self.start)
         arrays = read_npz(content, self.keys) | ({} if self.start is None else {"start": self.start})
         if self.keys and self.axes is None and "outcomes" not in arrays:
             check_order_is_evident(arrays)

@@ -86,7 +86,7 @@ def shown(name: str) -> str:
 
 def files_named(text: str, parameters: Any, home: Path, folder: Path, cwd: Path) -> Iterator[str]:
     """By a string in the code or a parameter: a library in C opens its files unseen. The code lies in `home`."""
-    for word in {*re.findall(r"""["']([\w./~-]+\.\w+)["']""", text), *_strings(parameters)}:
+    for word in {*re.findall(r"""["']([\w./~-]+\.\w+)["']""", text), *strings_in(parameters)}:
         for file in (os.path.expanduser(word), str(home / word), str(folder / word)):  # noqa: PTH111 (raises on ~x)
             if not file.endswith(".py") and os.path.isfile(cwd / file) and stamp(cwd / file)[0]:  # noqa: PTH113
                 yield name_of(file, folder)
@@ -128,9 +128,9 @@ def _path(name: str, folder: Path, cwd: Path) -> Path:
     return Path(os.path.normpath((cwd if name.startswith("./") else folder) / name))
 
 
-def _strings(data: Any) -> Iterator[str]:
+def strings_in(data: Any) -> Iterator[str]:
     if isinstance(data, str):
         yield data
-    elif isinstance(data, dict | list):
+    elif isinstance(data, dict | list | tuple):
         for value in data.values() if isinstance(data, dict) else data:
-            yield from _strings(value)
+            yield from strings_in(value)

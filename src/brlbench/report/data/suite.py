@@ -45,13 +45,15 @@ class Suite(NamedTuple):
 
 
 def suite_of(plan: Plan, summary: pd.DataFrame) -> Suite | None:
-    if not (version := plan.cells[0].scoring.suite):
+    """A merged archive may have other cells too."""
+    cells = {cell.id: cell for cell in plan.cells if cell.scoring.suite}
+    if not (version := next((cell.scoring.suite for cell in cells.values()), None)):
         return None
-    stored, pools = references(version), {cell.id: cell.pool for cell in plan.cells}
-    agents = [cell.agent for cell in plan.cells] + [refusal.agent for refusal in plan.refusals]
+    stored = references(version)
+    agents = [cell.agent for cell in cells.values()] + [refusal.agent for refusal in plan.refusals]
     scores: dict[str, dict[str, Estimate]] = {agent: {} for agent in agents}
     for row in summary.to_dict("records"):
-        if stored[row["test"]].is_about(pools[row["cell"]]):
+        if row["cell"] in cells and stored[row["test"]].is_about(cells[row["cell"]].pool):
             scores[row["agent"]][row["test"]] = Estimate(row[SCORE.mean], row[SCORE.half_width])
     return Suite(version, stored, [_standing(*each, stored) for each in scores.items()])
 

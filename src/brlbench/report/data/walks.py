@@ -46,7 +46,7 @@ def best_policy(group: Group) -> Walks | None:
     walks, score = _searched(mixture, protocol)
     ceiling = group.frames.brackets.get(group.key[:2], NO_BRACKET).ceiling
     suite = group.frames.standings
-    stored = suite.references[group.first.test] if suite else None
+    stored = suite.references[group.first.test] if suite and group.first.scoring.suite else None
     tops = [ceiling.value] if ceiling else [stored.best.mean] if stored and stored.is_exact else []
     is_optimal = any(isclose(score, top, rel_tol=1e-6) for top in tops)
     return walks._replace(name="Bayes-optimal" if is_optimal else f"Best policy found (scores {estimate(score)})")
