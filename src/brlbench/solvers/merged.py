@@ -90,7 +90,7 @@ def _accept(m: Merged) -> tuple[float, float]:
     return low, high
 
 
-@kernel
+@inline
 def solve_stage(m: Merged, stage: int, stages: int) -> None:
     """One step of backward induction, in order from stage 0; or without stages, the whole solution."""
     if not stages:
@@ -98,6 +98,11 @@ def solve_stage(m: Merged, stage: int, stages: int) -> None:
         return
     if not stage:
         m.value[:] = 0
+    _step_back(m)
+
+
+@kernel
+def _step_back(m: Merged) -> None:
     _greedy_sweep(m)
     _accept(m)
 
