@@ -24,7 +24,7 @@ from brlbench.contract.hooks import Demands
 from brlbench.errors import Error
 from brlbench.fields import NonNegative, Positive, Probability
 from brlbench.kernels.jit import inline
-from brlbench.kernels.loops import max_of, sum_of
+from brlbench.kernels.loops import max_of
 from brlbench.kernels.sizes import pin
 from brlbench.kernels.streams import argmax, uniform, weighted
 from brlbench.problems.distribution import Distribution
@@ -52,10 +52,11 @@ def _greed(
 
 @inline
 def _soft_choice(q: Array, temperature: float, rng: Array) -> int:
-    highest = max_of(q)
+    highest, total = max_of(q), 0.0
     for u in range(len(q)):
         q[u] = exp((q[u] - highest) / temperature)
-    return weighted(rng, q, sum_of(q))
+        total += q[u]
+    return weighted(rng, q, total)
 
 
 def mean_model_demands(prior: Assumptions, protocol: Protocol, models: int = 1) -> Demands:
