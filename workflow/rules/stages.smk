@@ -27,6 +27,6 @@ for stage, resources_of in RESOURCES.items():
         resources:
             **resources_of(stage),
         params:
-            command=command(stage + "/{number}"),
+            command=command(str(Path(stage, "{number}"))),
         shell:
             "{params.command} >{log:q} 2>&1"
