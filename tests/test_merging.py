@@ -118,6 +118,7 @@ def test_a_name_stands_for_one_agent_on_all_tests_and_priors():
     assert len(merged.summary) == 4 and merged.prior_comparisons["agent"].tolist() == ["mine (2)"]
 
 
+@pytest.mark.ci
 def test_an_agent_is_itself_whatever_its_test_fills_in_and_whatever_judges_it():
     room = {"test": "varibad_grid", "episodes": 20}
     parts = compare(["psrl"], **room), compare(["psrl"]), compare(["psrl"], optimum={"episodes": 4}, **room)

@@ -270,6 +270,7 @@ def test_an_external_agent_is_refused_before_any_call(tmp_path):
         brlbench.record(agent, test="good_arm_hard", episodes=1, path=tmp_path / "histories.h5")
 
 
+@pytest.mark.ci
 def test_states_past_sixteen_bits_keep_their_numbers(tmp_path):
     count = 2**15 + 2
     ring = csr_array((np.ones(count), (range(count), np.roll(range(count), -1))))
