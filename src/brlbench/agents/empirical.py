@@ -101,7 +101,8 @@ def _write_row(e: Experience, row: int, share: float) -> None:
 
 @inline
 def _solve(e: Experience, stage: int) -> None:
-    _write_row(e, len(e.visits) - 1, 0.0)
+    if not stage:
+        _write_row(e, len(e.visits) - 1, 0.0)
     solve_stage(e.model, stage, e.stages)
     copy_into(e.q[stage], e.model.q)  # which ends with the state beyond
     e.planned[0] = stage + 1

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from brlbench.errors import Error
 from brlbench.report.results import Results
-from brlbench.storage.archive import NAME, Archive, HeldArchive
+from brlbench.storage.archive import NAME, Archive, HeldArchive, archive_at
 from brlbench.storage.merging import merge
 
 
@@ -53,5 +53,4 @@ def _archive_of(source: object) -> Archive:
         return source.archive
     if not isinstance(source, str | PathLike):
         raise Error(f"expected the path of an archive, not {source!r:.60}")
-    path = Path(source).expanduser().absolute()
-    return HeldArchive(path / NAME if path.is_dir() else path)
+    return HeldArchive(archive_at(Path(source).expanduser().absolute()))

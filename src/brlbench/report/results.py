@@ -22,7 +22,7 @@ from brlbench.report.outputs import print_tables
 from brlbench.report.tables.content import AGENT
 from brlbench.report.tables.latex import latex
 from brlbench.report.tables.overview import main_table, overview_numbers, overview_table, with_columns
-from brlbench.storage.archive import NAME
+from brlbench.storage.archive import archive_at
 from brlbench.storage.hdf5 import replacing
 
 _MOST_DIGITS = 15
@@ -98,8 +98,7 @@ class Results(Frames):
         Path
             The file that was written.
         """
-        path = Path(path).expanduser()
-        with replacing(target := path / NAME if path.is_dir() else path) as temporary:
+        with replacing(target := archive_at(Path(path).expanduser())) as temporary:
             shutil.copyfile(self.archive.path, temporary)
         return target
 

@@ -68,7 +68,8 @@ def charts_of(frames: Frames) -> Iterator[tuple[str, Chart]]:
 
 
 def _galleries(frames: Frames) -> list[Gallery]:
-    groups = [group for group in groups_of(frames) if len(group.finished)]
+    every_group = groups_of(frames)
+    groups = [group for group in every_group if len(group.finished)]
     main, tests, suite = main_groups(groups), by_test(groups), frames.standings
     with_curves = [group for group in sorted(groups, key=lambda group: group not in main) if group.scoring.curves]
     experiments = split(groups, lambda group: group.first.experiment)
@@ -180,7 +181,7 @@ def _galleries(frames: Frames) -> list[Gallery]:
             "Tuning",
             "How each candidate did against the chosen one, on MDPs drawn from the prior, with 95% intervals. Those "
             "dropped early had few trials, and are paler. Where several parameters are tuned, the others vary too.",
-            partial(_tuning, groups_of(frames)),
+            partial(_tuning, every_group),
             [cell for cell in searches(frames.plan.cells) if tuned_parameters(frames, cell)],
         ),
     ]
