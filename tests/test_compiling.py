@@ -93,7 +93,7 @@ def module(**members):
 def test_the_hash_sees_every_way_to_a_constant(source):
     one, same, other = (Snapshot({"f": function(source.format(k), module=module)}) for k in (1, 1, 2))
     assert one.digest == same.digest != other.digest
-    assert [numba.njit(snapshot.copies()["f"])() for snapshot in (one, other)] == [1, 2]
+    assert [numba.njit(snapshot.copies["f"])() for snapshot in (one, other)] == [1, 2]
 
 
 def test_what_is_compiled_is_what_was_hashed():
@@ -102,7 +102,7 @@ def test_what_is_compiled_is_what_was_hashed():
     f.__globals__["K"][0] = 2
     snapshot = Snapshot({"f": f})
     f.__globals__["K"][0] = 3
-    assert numba.njit(snapshot.copies()["f"])() == 2
+    assert numba.njit(snapshot.copies["f"])() == 2
 
 
 @pytest.mark.parametrize(

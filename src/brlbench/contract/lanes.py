@@ -83,7 +83,7 @@ def ready_to_compile(kernels: Kernels, memory: Any) -> tuple[Kernels, Any]:
         return kernels._replace(owner=None, notice=notice), memory
     if snapshot.digest not in _of_snapshots:
         notice = f"Compiling {cls.__name__}. Later runs will reuse it until its code changes."
-        copied = _single_lane(f"user_{snapshot.digest}", allocating, **snapshot.copies())
+        copied = _single_lane(f"user_{snapshot.digest}", allocating, **snapshot.copies)
         _of_snapshots[snapshot.digest] = copied._replace(notice=notice)
     return _of_snapshots[snapshot.digest], memory
 

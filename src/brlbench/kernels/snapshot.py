@@ -9,7 +9,7 @@ listed here makes the whole `Opaque`: it is then compiled in each process.
 import dis
 import hashlib
 from collections import namedtuple
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -27,8 +27,6 @@ _OPTIONS = {"nopython", "nogil", "boundscheck", "fastmath", "error_model", "inli
 _LARGEST_CONSTANT = 10**6  # bytes; Numba refers to a larger array by its address
 _RECORD = "record:"
 
-Copier = Callable[[], Any]
-
 
 class Opaque(Exception):
     """Names what no hash could cover."""
@@ -38,91 +36,65 @@ class Snapshot:
     def __init__(self, functions: Mapping[str, Any]) -> None:
         _check_numba_is_not_extended()
         self._facts: list[Any] = [np.__version__, list(functions)]
-        self._helpers: dict[int, Copier] = {}
-        self._copiers = {name: self._function(getattr(f, "py_func", f)) for name, f in functions.items()}
+        self._made: list[FunctionType] = []
+        self._helpers: dict[int, Any] = {}  # their copies, by the id of each
+        self.copies = {name: self._function(getattr(f, "py_func", f)) for name, f in functions.items()}
         self.digest = hashlib.sha256(repr(self._facts).encode()).hexdigest()[:24]
+        for number, copy in enumerate(self._made):
+            copy.__qualname__ = f"{copy.__name__}_{self.digest}_{number}"  # its symbol, in any process
 
-    def copies(self) -> dict[str, Any]:
-        return {name: copier() for name, copier in self._copiers.items()}
-
-    def _value(self, value: Any, name: str, attributes: frozenset[str]) -> Copier:
-        """`attributes` are the names that the code may look up in a module."""
+    def _value(self, value: Any, name: str, attributes: frozenset[str]) -> Any:
+        """Notes it, and gives its copy. `attributes` are the names that the code may look up in a module."""
         self._facts.append((name, type(value).__name__))
         if type(value) in _SCALARS or isinstance(value, np.number | np.bool_ | np.dtype):
             self._facts.append(value.tobytes() if isinstance(value, np.generic) else repr(value))
         elif type(value) is tuple:
             self._facts.append(len(value))
-            items = [self._value(item, name, attributes) for item in value]
-            return lambda: tuple(item() for item in items)
+            value = tuple(self._value(item, name, attributes) for item in value)
         elif type(value) is np.ndarray and value.dtype.kind in "biufc" and value.nbytes <= _LARGEST_CONSTANT:
             value = value.copy("A")
             self._facts.append((value.dtype.str, value.shape, value.strides, hashlib.sha256(value.tobytes()).digest()))
         elif known := _library_name(value):
             self._facts.append(known)
         elif is_jitted(value):
-            return self._helper(value, name)
+            value = self._helper(value, name)
         elif type(value) is ModuleType:
-            used = sorted(attributes.intersection(vars(value)))
-            self._facts.append(used)
-            members = {key: self._value(vars(value)[key], f"{name}.{key}", attributes - {key}) for key in used}
-            return lambda: self._module(name, members)
+            members, value = vars(value), ModuleType(name)
+            self._facts.append(used := sorted(attributes.intersection(members)))
+            vars(value).update({key: self._value(members[key], f"{name}.{key}", attributes - {key}) for key in used})
         else:
             raise Opaque(f"it uses `{name}`")
-        return lambda: value
+        return value
 
-    def _module(self, name: str, members: dict[str, Copier]) -> ModuleType:
-        module = ModuleType(name)
-        vars(module).update({key: member() for key, member in members.items()})
-        return module
-
-    def _helper(self, dispatcher: Any, name: str) -> Copier:
+    def _helper(self, dispatcher: Any, name: str) -> Any:
         options = dispatcher.targetoptions
         if options.keys() - _OPTIONS or dispatcher.locals or _has_fixed_signature(dispatcher):
             raise Opaque(f"`{name}` has a signature or unusual options")
-        is_new = id(dispatcher) not in self._helpers
-        if is_new:
-            self._helpers[id(dispatcher)] = lambda: copier()
-        self._facts.append(list(self._helpers).index(id(dispatcher)))
-        if is_new:
+        if id(dispatcher) not in self._helpers:
             self._facts.append(sorted((key, sorted(v) if type(v) is set else v) for key, v in options.items()))
-            made: list[Any] = []
-            fill = self._function(dispatcher.py_func, lambda function: made.append(numba.jit(function, **options)))
-
-            def copier() -> Any:
-                if not made:
-                    fill()
-                return made[0]
-
+            self._function(dispatcher.py_func, dispatcher)
+        self._facts.append(list(self._helpers).index(id(dispatcher)))
         return self._helpers[id(dispatcher)]
 
-    def _function(self, function: Any, on_creation: Callable[[Any], None] = lambda _: None) -> Copier:
-        """`on_creation` gets the copy before its globals are copied, which may lead back to it."""
+    def _function(self, function: Any, dispatcher: Any = None) -> FunctionType:
         if type(function) is not FunctionType or function.__kwdefaults__:
             raise Opaque(f"{function!r:.60} is not a plain function")
         if is_ours(function):
             self._facts.append(_library_name(function))
-            return lambda: function
-        code, number = function.__code__, len(self._facts)
-        codes = list(with_nested(code))
-        self._facts += map(_meaning, codes)
+            return function
+        code, scope = function.__code__, function.__globals__
+        self._facts += map(_meaning, codes := list(with_nested(code)))
         attributes = frozenset(name for part in codes for name in part.co_names)
-        read = sorted({name for part in codes for name in _globals_read(part)}.intersection(function.__globals__))
-        names = {name: self._value(function.__globals__[name], name, attributes) for name in read}
-        closure = zip(code.co_freevars, function.__closure__ or (), strict=True)
-        cells = [self._value(cell.cell_contents, name, attributes) for name, cell in closure]
+        cells = tuple(CellType() for _ in code.co_freevars)
         defaults = self._value(function.__defaults__, "a default", attributes)
-
-        def copier() -> FunctionType:
-            scope, empty = {"__name__": __name__}, tuple(CellType() for _ in cells)
-            copy = FunctionType(code, scope, None, defaults(), empty)
-            copy.__qualname__ = f"{function.__name__}_{self.digest}_{number}"  # its symbol, in any process
-            on_creation(copy)
-            scope.update({name: value() for name, value in names.items()})
-            for cell, value in zip(empty, cells, strict=True):
-                cell.cell_contents = value()
-            return copy
-
-        return copier
+        self._made.append(copy := FunctionType(code, {"__name__": __name__}, None, defaults, cells))
+        if dispatcher:  # before what it reads, which may lead back to it
+            self._helpers[id(dispatcher)] = numba.jit(copy, **dispatcher.targetoptions)
+        read = sorted({name for part in codes for name in _globals_read(part)}.intersection(scope))
+        copy.__globals__.update({name: self._value(scope[name], name, attributes) for name in read})
+        for name, cell, original in zip(code.co_freevars, cells, function.__closure__ or (), strict=True):
+            cell.cell_contents = self._value(original.cell_contents, name, attributes)
+        return copy
 
 
 def _has_fixed_signature(dispatcher: Any) -> bool:
