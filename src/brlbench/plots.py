@@ -168,11 +168,10 @@ def path(
     """
     played = results.cell(cell)
     group = _group(results, played.experiment, played.test, played.prior)
-    last = -(-played.protocol.horizon // played.protocol.round)
     if not side_of(group.test):
         raise Error(f"{played.test} is not a room")
-    if round not in range(1, last + 1):
-        raise Error(f"{played.test} has rounds 1 to {last}, not {round}")
+    if round not in range(1, played.protocol.rounds + 1):
+        raise Error(f"{played.test} has rounds 1 to {played.protocol.rounds}, not {round}")
     walks = walks_again(results.archive, played, episode, agent_class)
     _legend(ax, draw_path(ax, group, walks, int(episode), int(round)))
 

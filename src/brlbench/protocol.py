@@ -26,6 +26,11 @@ class Protocol(NamedTuple):
         return min(self.reset_every or self.horizon, self.horizon)
 
     @property
+    def rounds(self) -> int:
+        """In an episode. The last may be cut short."""
+        return -(-self.horizon // self.round)
+
+    @property
     def stages(self) -> int:
         """The steps of backward induction that planners use, or 0 where they plan with a discount."""
         return self.round if self.discount == 1 and self.reset_every else 0

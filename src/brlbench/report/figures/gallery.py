@@ -237,8 +237,7 @@ def _scores(groups: list[Group]) -> Chart:
 
 
 def _paths(group: Group) -> Chart:
-    protocol, episode = group.protocol, typical_episode(group)
-    last = -(-protocol.horizon // protocol.round)
+    last, episode = group.protocol.rounds, typical_episode(group)
     rounds = sorted({min(number, last) for number in (1, 2, 3, last)})
 
     def draw(ax: Axes, walks: Walks, number: int) -> list:
