@@ -158,6 +158,18 @@ def test_an_interrupted_recording_continues_and_a_finished_one_grows(tmp_path, m
     assert sorted(path.name for path in tmp_path.iterdir()) == ["h.h5", "whole.h5"]
 
 
+def test_a_log_gets_lines_of_progress(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("brlbench.pipeline.driver.progress._SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr("brlbench.pipeline.context._REPORT_SECONDS", -1)
+    monkeypatch.setattr(recording, "_STEPS_A_TASK", 80)
+    recorded(tmp_path / "quiet.h5", episodes=32, progress=False)
+    assert not capsys.readouterr().err
+    recorded(tmp_path / "h.h5", episodes=32)
+    *lines, last = capsys.readouterr().err.splitlines()
+    assert [int(line.partition("%")[0]) for line in lines] == pytest.approx([25, 50, 75], abs=1)
+    assert last == "writing the results"
+
+
 def test_no_other_file_is_overwritten(tmp_path):
     recorded(path := tmp_path / "h.h5")
     (notes := tmp_path / "notes.h5").write_text("mine")

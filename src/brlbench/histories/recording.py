@@ -13,8 +13,6 @@ from typing import Any
 
 import numpy as np
 from loky import cpu_count
-from rich.console import Console
-from rich.progress import Progress
 
 from brlbench.agents.optimal import optimal_q
 from brlbench.contract.agent import Agent
@@ -111,8 +109,9 @@ def record(
         raise Error(f"`record` would not store each decision of {cell.agent} as it is made; run it in a study")
     key = digest(cell.key, bool(bayes_q), _REVISION)
     if _episodes_kept(path, cell, key) < cell.episodes:
-        with workers_for(run, _cores_for(run, cell) if cores is None else cores, progress) as workers:
-            _write(workers, cell, key, bayes_q, path, progress)
+        cores = _cores_for(run, cell) if cores is None else cores
+        with workers_for(run, cell.work_keys - {cell.pool.key}, cores, progress) as workers:
+            _write(workers, cell, key, bayes_q, path)
             shutil.rmtree(run.out, ignore_errors=True)  # a network file system keeps the open lock
     return path
 
@@ -134,30 +133,26 @@ def _cores_for(run: Run, cell: Cell) -> int:
     return min(cpu_count(), ceil(cell.episodes * run.unit_seconds()[cell.key] / _START_SECONDS))
 
 
-def _write(workers: Workers, cell: Cell, key: str, bayes_q: bool, path: Path, progress: bool) -> None:
+def _write(workers: Workers, cell: Cell, key: str, bayes_q: bool, path: Path) -> None:
     context = workers.context
     offline = stages.items_of(context.plan).values()
-    stages.compute(workers, [(i, range(i.size)) for i in offline if i.key in (cell.search_key, cell.training_key)])
+    stages.compute(workers, [(i, i.units) for i in offline if i.key in (cell.search_key, cell.training_key)])
     unfinished = context.workspace.histories_path(cell, digest(key, cell.episodes))
     done, kept = file.attributes_of(unfinished).get("recorded", 0), _episodes_kept(path, cell, key)
     parts = chain(
         _copied(path, range(done, kept), cell), _played(workers, cell, range(max(done, kept), cell.episodes), bayes_q)
     )
-    console = Console(stderr=True, force_jupyter=False)
-    with Progress(console=console, transient=True, disable=not (progress and console.is_terminal)) as bar:
-        task = bar.add_task("recording", total=cell.episodes, completed=done)
-        if not done:  # the first part shows what the datasets are
-            parts = chain([first := next(parts)], parts)
-            write_archive(archive := context.workspace.folder / NAME, context.plan, context.workspace)
-            file.create(unfinished, first, cell.episodes, _attributes(context, cell, key), archive)
-        with closing(file.Writer(unfinished)) as writer:
-            saved = time.monotonic()
-            for part in parts:
-                writer.add(part)
-                bar.update(task, completed=writer.recorded)
-                if time.monotonic() - saved > _SAVE_SECONDS:
-                    writer.save()
-                    saved = time.monotonic()
+    if not done:  # the first part shows what the datasets are
+        parts = chain([first := next(parts)], parts)
+        write_archive(archive := context.workspace.folder / NAME, context.plan, context.workspace)
+        file.create(unfinished, first, cell.episodes, _attributes(context, cell, key), archive)
+    with closing(file.Writer(unfinished)) as writer:
+        saved = time.monotonic()
+        for part in parts:
+            writer.add(part)
+            if time.monotonic() - saved > _SAVE_SECONDS:
+                writer.save()
+                saved = time.monotonic()
     _episodes_kept(path, cell, key)  # another file may have taken the name meanwhile
     unfinished.replace(path)
 
@@ -182,9 +177,12 @@ def _copied(path: Path, episodes: range, cell: Cell) -> Iterator[Histories]:
 
 
 def _played(workers: Workers, cell: Cell, episodes: range, bayes_q: bool) -> Iterator[Histories]:
-    splitter = Splitter(workers, cell)
+    splitter, monitor = Splitter(workers, cell), workers.context.monitor
+    monitor.expect(cell.key, len(episodes))
     tasks = ((*task, bayes_q) for part in _in_parts(episodes, cell) for task in splitter.tasks(part))
     for parts, splitter.pace in workers.map(_play, tasks):
+        count = sum(len(part["states"]) for part in parts)
+        monitor.count(cell.key, count, count * splitter.pace)
         yield from parts
 
 

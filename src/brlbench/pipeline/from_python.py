@@ -3,8 +3,8 @@
 import shutil
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -130,28 +130,26 @@ def run(
 
 
 @contextmanager
-def workers_for(run: Run, cores: int, progress: bool) -> Iterator[Workers]:
-    """Within this, the run has its folder."""
+def workers_for(run: Run, keys: Collection[str], cores: int, progress: bool) -> Iterator[Workers]:
+    """Within this, the run has its folder, and `progress` shows how far the items with these keys are."""
     if not isinstance(cores, int) or cores < 1:
         raise Error(f"cores: expected a whole number of 1 or more, not {cores!r}")
-    try:
+    with ExitStack() as stack:
+        stack.callback(run.end)
         run.begin(say=partial(print, file=sys.stderr) if progress else lambda _: None)
-        is_shared = cores > 1 and _can_be_pickled(run.loader)
-        with closing(Processes(run.context(), cores)) if is_shared else nullcontext(Workers(run.context())) as workers:
-            yield workers
-    finally:
-        run.end()
+        context, is_shared = run.context(), cores > 1 and _can_be_pickled(run.loader)
+        if progress:
+            wanted = {key: sum(map(len, units)) for key, units in run.missing().items() if key in keys}
+            console = Console(stderr=True, force_jupyter=False, highlight=False)
+            bar = stack.enter_context(Bar(console, Progress({"": wanted}, run.prices())))
+            context.monitor = Monitor(lambda note: bar.show([note]))
+        yield stack.enter_context(closing(Processes(context, cores))) if is_shared else Workers(context)
 
 
 @contextmanager
 def _computed(run: Run, cores: int, progress: bool) -> Iterator[Run]:
     """Within this, all its work is done and the folder is still its own."""
-    with workers_for(run, cores, progress) as workers, ExitStack() as stack:
-        if progress:
-            wanted = {key: sum(map(len, units)) for key, units in run.missing().items()}
-            console = Console(stderr=True, force_jupyter=False, highlight=False)
-            bar = stack.enter_context(Bar(console, Progress({"": wanted}, run.prices())))
-            workers.context.monitor = Monitor(lambda note: bar.show([note]))
+    with workers_for(run, run.items, cores, progress) as workers:
         warm_up(workers, run.items)
         stages.compute_whole(workers)
         yield run

@@ -40,7 +40,7 @@ class Progress:
 
     def describe(self, now: float) -> str:
         if self.share() == 1:
-            return "writing the archive and the report"
+            return "writing the results"
         status = f"{int(100 * self.share())}% done"
         if not self._first:
             return f"{status}; a first run also compiles the agents"
