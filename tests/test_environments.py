@@ -93,3 +93,11 @@ def test_a_room_steps_as_its_rules_say():
         goals &= (info["next_state"][:, None] == range(9)) == rewards[:, None]
     assert goals.any(axis=1).all()
     assert set(goals[goals.sum(axis=1) == 1].argmax(axis=1)) == set(range(9))
+
+
+def test_a_seed_gives_the_steps_that_it_gave_in_1_1_0():
+    """Or agents that train on them would get other scores."""
+    envs = brlbench.environments("GC", 3, seed=1, horizon=4)
+    envs.reset()
+    states = [envs.step(np.arange(3))[0].tolist() for _ in range(8)]
+    assert states == [[0, 0, 0], [1, 0, 0], [2, 0, 0], [0, 0, 0], [0, 0, 0], [1, 0, 1], [0, 0, 2], [0, 0, 3]]

@@ -56,7 +56,7 @@ class Environments(VectorEnv[Any, Any, Any]):
             raise Error("the lanes can only be reset together")
         if seed is not None:
             self._seed(seed)
-        keys, chance_keys, self._start_rngs = map(self._keys, ("mdp", "key", "start"))
+        keys, chance_keys, self._start_rngs = map(self._keys, ("mdp", "luck", "start"))
         mdps = self._problem.draw_mdps(keys)
         self._start, self._resets, self._step = mdps.start, self._resets + 1, 0
         self._restart()
