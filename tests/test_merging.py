@@ -107,6 +107,12 @@ def test_a_difference_is_named(keys, message):
         brlbench.load(parts)
 
 
+def test_an_old_archive_s_problem_may_only_seem_to_differ():
+    other = compare(["random"], test="bandit2", distributions={"bandit2": {"from": "GC"}})
+    with pytest.raises(brlbench.Error, match=r"from before 1\.2\.0, which must be run again"):
+        brlbench.load([ROOT / "tests/format2.h5", other])
+
+
 def test_a_name_stands_for_one_agent_on_all_tests_and_priors():
     first, elsewhere = compare({"mine": "random"}), compare({"mine": EGreedy()}, prior="U")
     with pytest.warns(UserWarning, match="two agents are named mine"):

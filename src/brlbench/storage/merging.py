@@ -164,6 +164,8 @@ def _place(cell: Cell, archive: Archive, others: list[_Taken[Cell]]) -> tuple[st
     differences = [f"{key} {first[key]} against {second[key]}" for key in first if first[key] != second[key]]
     if alike[0].new.pool.test_digest != cell.pool.test_digest:
         differences = ["two different problems have that name"]
+        if any(each.attributes["format_version"] < 3 for each in (alike[0].archive, archive)):
+            differences += ["or it is a sampler or a large problem from before 1.2.0, which must be run again"]
     raise _disagreement(alike[0].archive, archive, cell.test, ", ".join(differences))
 
 
