@@ -307,3 +307,24 @@ def test_an_environment_pays_what_its_mdp_does():
         assert abs(paid.mean() - mean) < 4 * deviation / np.sqrt(2000)
         assert paid.std() == pytest.approx(deviation, rel=0.1)
     assert set(paid) == {0, 1}
+
+
+class Gammas(Distribution):
+    def __init__(self, **own):
+        for name, value in own.items():
+            setattr(self, name, value)
+        super().__init__(np.ones((3, 2, 3)), [0, 0, 1])
+        self._own_names = own
+
+    def sample(self, rng):
+        assert all(getattr(self, name) == value for name, value in self._own_names.items())
+        drawn = rng.gamma(0.5, size=(3, 2, 3))
+        return drawn / drawn.sum(axis=2, keepdims=True)
+
+
+def test_a_subclass_keeps_attributes_of_its_own():
+    own = {"shape": 0.1, "names": ["low", "high"], "time_limit": 2, "on": True, "under": 0.5}
+    plain, furnished = (brlbench.evaluate(Random(), test=Gammas(**each), episodes=60) for each in ({}, own))
+    assert np.array_equal(plain.returns, furnished.returns)
+    with pytest.raises(Error, match="`allowed` is the mask"):
+        Gammas(allowed=[0, 1])

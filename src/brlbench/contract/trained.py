@@ -70,7 +70,7 @@ def told_in_training(agent: TrainedAgent, protocol: Protocol) -> dict[str, Any]:
 
 def train(agent: TrainedAgent, prior: Distribution, protocol: Protocol, seed: int) -> Training:
     key, horizon = streams.root(seed, "train"), told_in_training(agent, protocol).get("horizon") or ENDLESS
-    prior = prior.under(protocol._replace(horizon=horizon))  # `environments` goes by it
+    prior = prior.under_protocol(protocol._replace(horizon=horizon))  # `environments` goes by it
     elapsed = stopwatch()
     try:
         with global_streams.borrowed(key):

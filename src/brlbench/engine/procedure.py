@@ -52,7 +52,7 @@ class Procedure(Model):
     def protocol_for(self, test: Problem) -> Protocol:
         """The test's own, but for the keys that are given."""
         given = {key: value for key in Protocol._fields if (value := getattr(self, key)) is not None}
-        protocol, limit = test.protocol._replace(**given), test.time_limit
+        protocol, limit = test.protocol._replace(**given), test.longest_round
         if protocol.discount != 1:
             check_discount(protocol.discount)
         if limit and limit < protocol.round < ENDLESS:
@@ -79,7 +79,7 @@ class Procedure(Model):
         """Checked, and with the defaults that depend on the test."""
         check_compatible(prior, test)
         assert isinstance(prior, Distribution)
-        setting = Setting(test, prior.on(test), self.seed, self.protocol_for(test), curves, self.measure)
+        setting = Setting(test, prior.masked_by(test), self.seed, self.protocol_for(test), curves, self.measure)
         if not prior.reward_prior.is_learnt and not setting.protocol.stages:
             check_solvable(prior.possible_rewards, setting.protocol.stationary_discount)
         return setting

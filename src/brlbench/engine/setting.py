@@ -58,7 +58,7 @@ class Setting:
 
     @cached_property
     def _told(self) -> Distribution:
-        return self.prior.under(self.protocol)
+        return self.prior.under_protocol(self.protocol)
 
     @property
     def has_regret(self) -> bool:

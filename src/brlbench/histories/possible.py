@@ -62,7 +62,7 @@ def checked(log: Log, episodes: range, test: Problem, protocol: Protocol) -> Env
     refuse((x != before) & ~is_start, lambda at: f"the state is {x[at]}, but the step before led to {before[at]}")
     if outcomes := _outcomes_of(test):
         refuse(is_start & (test.start_probabilities[x] == 0), lambda at: f"a round cannot start in state {x[at]}")
-        moves = np.ravel_multi_index((x, u, y), test.shape)
+        moves = np.ravel_multi_index((x, u, y), test.table_shape)
         nearest, is_noisy = _nearest(outcomes.exact, moves, rewards), np.isin(moves, outcomes.noisy)
         is_exact = np.abs(rewards - nearest) <= _ROUNDING * np.abs(nearest)
         refuse(
@@ -112,7 +112,7 @@ def _outcomes_of(test: Problem) -> _Outcomes | None:
 
 def _possible_moves(test: Distribution) -> Array:
     counts = test.assumptions.rows.counts
-    return np.ravel_multi_index(possible_steps(test.counts if floor_of(counts).any() else counts), test.shape)
+    return np.ravel_multi_index(possible_steps(test.counts if floor_of(counts).any() else counts), test.table_shape)
 
 
 def _outcomes_of_belief(test: Distribution) -> tuple[Array, Array, Array]:
@@ -123,9 +123,9 @@ def _outcomes_of_belief(test: Distribution) -> tuple[Array, Array, Array]:
     is_noisy = (prior.noise + prior.sd > 0).ravel()[moves // test.states] if isinstance(prior, Normal) else noise > 0
     x, u, i = np.nonzero(mdp.listed[0, ..., 0] >= 0)
     y, pays, _ = mdp.listed[0, x, u, i].T
-    listed = np.ravel_multi_index((x, u, y.astype(int)), test.shape)
+    listed = np.ravel_multi_index((x, u, y.astype(int)), test.table_shape)
     plain = ~np.isin(moves, listed)
-    means = prior.means[np.unravel_index(moves[plain], test.shape)]
+    means = prior.means[np.unravel_index(moves[plain], test.table_shape)]
     return np.append(moves[plain], listed), np.append(means, pays), np.append(is_noisy[plain], np.zeros(len(y), bool))
 
 

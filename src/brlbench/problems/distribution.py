@@ -81,7 +81,7 @@ class Distribution(Problem):
         distribution._assume(rows, rewards, start, allowed)
         return distribution
 
-    def on(self, test: Problem) -> "Distribution":
+    def masked_by(self, test: Problem) -> "Distribution":
         """As a prior, which also knows what the test forbids."""
         if not (self.allowed > test.allowed).any():
             return self
@@ -171,8 +171,8 @@ class Distribution(Problem):
         if not self._samples_its_own_way:
             return mdps
         drawn = np.array([tables.transition_rows(self.sample(generator(key)), "probabilities") for key in keys])
-        if drawn.shape[1:] != self.shape:
-            raise Error(f"{type(self).__name__}.sample gave the shape {drawn.shape[1:]}, not {self.shape}")
+        if drawn.shape[1:] != self.table_shape:
+            raise Error(f"{type(self).__name__}.sample gave the shape {drawn.shape[1:]}, not {self.table_shape}")
         return self._without_forbidden(mdps.dense()._replace(transitions=drawn))
 
     def _draw_as_assumed(self, keys: Array) -> MDPs:
@@ -216,7 +216,7 @@ def check_compatible(prior: Problem, test: Problem) -> None:
         raise Error("a fixed MDP cannot be a prior: it would hand over the true transitions; try 'vague'")
     if not isinstance(prior, Distribution):
         raise Error("no belief matches this family of MDPs, so it cannot be a prior; try 'vague'")
-    if prior.shape != test.shape:
+    if prior.table_shape != test.table_shape:
         raise Error(
             f"the prior has {prior.states} states and {prior.actions} actions, "
             f"the test {test.states} and {test.actions}"

@@ -60,7 +60,7 @@ def read_edge_list(content: bytes, start: Any = None) -> Distribution:
     )
     _check_dead_ends(edges, is_marked="terminal" in sheet)
     problem = Distribution(**arrays_of(edges, _start(start, state_names), "probabilities" if fixed else "counts"))
-    problem.names = tuple(names if None in map(_whole, names) else [] for names in (state_names, action_names))
+    problem.numbered_names = tuple(names if None in map(_whole, names) else [] for names in (state_names, action_names))
     return problem
 
 

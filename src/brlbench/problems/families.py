@@ -62,15 +62,15 @@ class Family(Problem):
                 "the sampler drew two different MDPs from one seed: keep nothing between draws, and use its `rng`"
             )
         family = cls(sampler, identity, first.reward_prior, first.start_probabilities, first.allowed)
-        family.time_limit = first.time_limit
+        family.longest_round = first.longest_round
         return family
 
     def draw_mdps(self, keys: Array) -> MDPs:
         if not self.sampler:
             raise Error("these MDPs come from a user's sampler, and an archive's code is never run")
         drawn = [_draw(self.sampler, key) for key in keys]
-        if odd := next((mdp for mdp in drawn if mdp.shape != self.shape), None):
-            raise Error(f"the sampler drew MDPs of two shapes, {self.shape} and {odd.shape}")
+        if odd := next((mdp for mdp in drawn if mdp.table_shape != self.table_shape), None):
+            raise Error(f"the sampler drew MDPs of two shapes, {self.table_shape} and {odd.table_shape}")
         if any((mdp.allowed != self.allowed).any() for mdp in drawn):
             raise Error("the sampler drew MDPs that allow different actions, but an agent is told one mask for all")
         return MDPs.joined([mdp.draw_mdps(keys[:1]) for mdp in drawn])

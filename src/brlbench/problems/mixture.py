@@ -136,7 +136,7 @@ class Mixture(Distribution):
         nearest = float(paid[np.abs(paid - reward).argmin()])
         return nearest if isclose(nearest, reward, rel_tol=2**-23) else reward
 
-    def on(self, test: Problem) -> "Mixture":
+    def masked_by(self, test: Problem) -> "Mixture":
         if not (self.allowed > test.allowed).any():
             return self
         raise Error("a mixture that is a prior must forbid all the actions that its test forbids")
@@ -191,19 +191,19 @@ def mixture_of(problems: Sequence[Problem], weights: Sequence[float] | None = No
         raise Error(f"there are {len(problems)} hypotheses but {len(shares)} weights")
     if shares.min() <= 0:
         raise Error("weights must be positive; leave out a hypothesis that has none")
-    named = next((problem for problem in problems if any(problem.names)), problems[0])
+    named = next((problem for problem in problems if any(problem.numbered_names)), problems[0])
     for number, problem in enumerate(problems):
         if not problem.is_one_mdp:
             raise Error(
                 f"hypothesis {number} must be one fixed MDP, not {problem!r}; `particles` makes a mixture of that"
             )
-        if problem.shape != problems[0].shape:
+        if problem.table_shape != problems[0].table_shape:
             raise Error(f"hypothesis {number} is {problem!r}, but hypothesis 0 is {problems[0]!r}")
         problem.check_numbered_like(named, "two hypotheses")
     check_size(len(problems), problems[0].states, problems[0].actions)
     mixture = _of_mdps((problem.draw_mdps(np.zeros(1, np.uint64)) for problem in problems), shares)
-    mixture.names = named.names
-    mixture.time_limit = min((problem.time_limit for problem in problems if problem.time_limit), default=None)
+    mixture.numbered_names = named.numbered_names
+    mixture.longest_round = min((problem.longest_round for problem in problems if problem.longest_round), default=None)
     return mixture
 
 

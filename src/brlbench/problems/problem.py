@@ -111,18 +111,21 @@ def _solve_each(mdps: Any, solver: Induction, steps: int, values: Array) -> None
 
 
 class Problem:
-    """A subclass gives `draw_mdps` and `to_arrays`, and has a matching belief only if it says so."""
+    """A subclass gives `draw_mdps` and `to_arrays`, and has a matching belief only if it says so.
+
+    Users subclass `Distribution`, so a new attribute gets a name that none of theirs is likely to have.
+    """
 
     fixed = False  # whether its transitions are certain, so that it cannot be a prior
     is_one_mdp = is_mixture = False
     protocol = Protocol()  # for the keys that a study does not give
-    time_limit: int | None = None  # the most steps that a round may have
-    names: tuple[list[str], ...] = ()  # of its states and of its actions, if a file gave them
+    longest_round: int | None = None  # a Gymnasium time limit
+    numbered_names: tuple[list[str], ...] = ()  # of its states and of its actions, if a file gave them
 
     def __init__(self, reward_prior: RewardPrior, start_probabilities: Array, allowed: Array | None = None) -> None:
-        self.reward_prior, self.shape = reward_prior, reward_prior.means.shape
-        self.states, self.actions = self.shape[:2]
-        self.allowed: Array = np.ones(self.shape[:2], bool) if allowed is None else allowed
+        self.reward_prior, self.table_shape = reward_prior, reward_prior.means.shape
+        self.states, self.actions = self.table_shape[:2]
+        self._allowed_actions = np.ones(self.table_shape[:2], bool) if allowed is None else allowed
         self.start_probabilities = start_probabilities
         possible = np.flatnonzero(start_probabilities)
         self.start: int | Array = int(possible[0]) if len(possible) == 1 else start_probabilities
@@ -131,6 +134,15 @@ class Problem:
 
     def __repr__(self) -> str:
         return f"<{'fixed MDP' if self.fixed else type(self).__name__}: {self.states} states, {self.actions} actions>"
+
+    @property
+    def allowed(self) -> Array:
+        """[state, action]: false forbids the action."""
+        return self._allowed_actions
+
+    @allowed.setter
+    def allowed(self, _: Any) -> None:
+        raise Error("`allowed` is the mask of actions: pass it to `Distribution`, or give your attribute another name")
 
     @cached_property
     def rewards(self) -> Array:
@@ -147,10 +159,10 @@ class Problem:
         """For priors that take their rewards from the test."""
         return self.reward_prior
 
-    def under(self, protocol: Protocol) -> Self:
+    def under_protocol(self, protocol: Protocol) -> Self:
         """As a user's agent gets it. Its own protocol is in no archive and no key, so it must decide nothing."""
         twin = copy(self)
-        twin.protocol, twin.time_limit = protocol, None
+        twin.protocol, twin.longest_round = protocol, None
         return twin
 
     def draw_mdps(self, keys: Array) -> MDPs:
@@ -166,7 +178,7 @@ class Problem:
         return self.reward_prior.to_arrays() | {"start": self.start_probabilities} | mask
 
     def check_numbered_like(self, other: "Problem", both: str) -> None:
-        for ours, theirs in zip(self.names, other.names, strict=False):
+        for ours, theirs in zip(self.numbered_names, other.numbered_names, strict=False):
             places = {name.casefold(): number for number, name in enumerate(theirs)}
             if moved := [name for number, name in enumerate(ours) if places.get(name.casefold(), number) != number]:
                 raise Error(
@@ -206,7 +218,7 @@ class Problem:
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(repr((self.fixed, self.shape)).encode())
+        digest = hashlib.sha256(repr((self.fixed, self.table_shape)).encode())
         for name, array in self.to_arrays().items():
             digest.update(b"" if name in _NAMELESS else f"{name} {array.shape}".encode())
             digest.update(array.astype("<f8").tobytes())

@@ -31,7 +31,7 @@ def restarting(problem: Distribution) -> Distribution:
     means = _with_rows(known.means, terminal, np.zeros(problem.states))
     kind = Certain if problem.fixed else Dirichlet
     endless = Distribution.of_rows(kind(rows), Known(means, known.listed), problem.start, problem.allowed)
-    endless.names = problem.names
+    endless.numbered_names = problem.numbered_names
     return endless
 
 

@@ -105,7 +105,7 @@ class FromGymnasium(Model):
         elif self.options:
             raise Error("`options` go with an environment's id, not with one that is already made")
         problem = Distribution(**read_environment(environment, self.start))
-        problem.time_limit = time_limit_of(environment)
+        problem.longest_round = time_limit_of(environment)
         return _ending(problem, self.terminal)
 
 

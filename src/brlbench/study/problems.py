@@ -123,7 +123,7 @@ def _grid(name: str, rule: Derived, sources: dict[str, Problem]) -> dict[str, Pr
     for source, scale, add in product(*axes.values()):
         varied = {key: value for key, value in zip(axes, (source, scale, add), strict=True) if len(axes[key]) > 1}
         grid[label(name, varied)] = derived = _derived(sources[source], rule, scale, add)
-        for kept in ("protocol", "time_limit", "names"):
+        for kept in ("protocol", "longest_round", "numbered_names"):
             setattr(derived, kept, getattr(sources[source], kept))
     return grid
 

@@ -18,7 +18,7 @@ class NamedFamily(Family):
     def __init__(self, family: Problem, folder: Path, function: str, files: Sequence[str]) -> None:
         identity = family.to_arrays()["sampler"].tobytes()
         super().__init__(None, identity, family.reward_prior, family.start_probabilities, family.allowed)
-        self.function, self.files, self._folder, self.time_limit = function, files, folder, family.time_limit
+        self.function, self.files, self._folder, self.longest_round = function, files, folder, family.longest_round
 
     def draw_mdps(self, keys: Array) -> MDPs:
         code, self.sampler, identity = _load(self.function, self.files, self._folder)
