@@ -132,7 +132,7 @@ def test_mistakes_are_named(agents, keys, message):
 
 def test_a_file_does_not_hide_the_built_in_problem_of_its_name(tmp_path):
     chain = brlbench.distribution("GC")
-    np.savez(path := tmp_path / "gc.npz", counts=np.ones(chain.shape), rewards=chain.rewards)
+    np.savez(path := tmp_path / "gc.npz", counts=np.ones_like(chain.counts), rewards=chain.rewards)
     [cell] = brlbench.compare(["random"], test="GC", prior=path, episodes=2, progress=False).plan.cells
     assert (cell.test, cell.pool.test_digest, cell.prior) == ("GC", chain.digest, "gc 2")
     assert brlbench.compare(["random"], test=path, episodes=2, progress=False).plan.cells[0].test == "gc"
