@@ -12,6 +12,7 @@ from test_own_agents import AGENT
 import brlbench
 from brlbench import Error
 from brlbench.agents import Random
+from brlbench.agents.optimal import optimal_score
 from brlbench.engine.outcomes import TIMINGS, measure
 from brlbench.engine.pool import draw_block
 from brlbench.pipeline.restore import restore, write_new
@@ -74,6 +75,9 @@ def test_an_archive_with_an_optimum_opens_whole_and_keeps_its_keys(tmp_path):
     assert results.summary["gap_kind"].tolist() == ["estimate", "exact"] and results.losses["mean"].max() > 0
     again = read_study(restore(results.archive, tmp_path)[0])
     assert changed_keys(results.plan, again) == ["exact"]
+    [exact] = [results.plan.setting(work) for work in results.plan.ceilings if work.type == "exact"]
+    stored = results.optimum.query("kind == 'exact'")["value"].item()
+    assert optimal_score(exact.test, exact.protocol) == pytest.approx(stored, rel=1e-14, abs=0)
 
 
 def test_format_3_opens_whole_and_keeps_its_keys(tmp_path):
@@ -175,6 +179,13 @@ def test_results_have_not_changed_without_a_new_revision(path, cells, rounded):
                 np.testing.assert_allclose(again[name], stored, rtol=0, atol=1e-9, err_msg=cell.id)
             elif name not in TIMINGS:
                 np.testing.assert_array_equal(again[name], stored, err_msg=f"{name} of {cell.id}")
+
+
+@pytest.mark.ci
+def test_verify_replays_agents_whose_revision_changed_only_their_times():
+    """Its verdict is left open, since another type of CPU may round otherwise."""
+    replays = {cell.spec.type: different for cell, different in replay_samples(Archive(FORMAT_2), 1)}
+    assert replays["optimal"] is not None and replays["gittins"] is not None
 
 
 def test_verify_takes_an_output_folder_and_passes_over_the_cells_of_an_earlier_revision(copy):

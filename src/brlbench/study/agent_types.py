@@ -39,6 +39,11 @@ class AgentType(NamedTuple):
         own = getattr(self.cls, "results_revision", 1) if is_ours(self.cls) else 1
         return f"{own}.{self.code.digest}" if self.code else str(own)
 
+    def plays_as(self, revision: str) -> bool:
+        """One of ours may have a new revision for its times alone."""
+        earlier = getattr(self.cls, "same_steps_as", ()) if is_ours(self.cls) else ()
+        return revision in [self.revision, *map(str, earlier)]
+
     def running(self) -> AbstractContextManager[None]:
         return self.code.running() if self.code else nullcontext()
 

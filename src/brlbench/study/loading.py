@@ -56,7 +56,7 @@ def loaded_agent(cell: Cell, folder: Path) -> Iterator[Agent]:
     What was computed within may be saved under the cell's key if this ends without an error.
     """
     kind = agent_type(cell.spec.type, folder, cell.spec.files)
-    if kind.revision != cell.spec.revision:
+    if not kind.plays_as(cell.spec.revision):
         raise Error(f"the code of {cell.agent} changed during the run; run the same command again")
     with kind.running():
         yield kind.cls(**cell.spec.parameters)

@@ -111,8 +111,7 @@ class Plan:
         if work.is_external:  # its stored actions need no agent
             return True
         spec = cast(Cell, work).spec
-        cls = BUILT_IN.get(spec.type)
-        return bool(cls and spec.revision in [AgentType(cls).revision, *map(str, getattr(cls, "same_steps_as", ()))])
+        return spec.type in BUILT_IN and AgentType(BUILT_IN[spec.type]).plays_as(spec.revision)
 
     def is_replayable(self, cell: Work) -> bool:
         """The same, with none of a user's code."""
