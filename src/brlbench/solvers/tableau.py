@@ -147,9 +147,9 @@ def _improve(t: Tableau) -> None:
     for _ in range(_PIVOTS_PER_ROW * len(t.advantage)):
         if not _price(t):
             return
-        best = 0
+        best, highest = 0, t.advantage[0]
         for row in range(len(t.advantage)):
-            best = row if t.advantage[row] > t.advantage[np.uint64(best)] else best
+            best, highest = (row, t.advantage[row]) if t.advantage[row] > highest else (best, highest)
         pivot(t, best // t.actions, np.int64(best))  # or Numba also compiles a pivot for the constant 0
 
 

@@ -31,7 +31,7 @@ class Indexing(NamedTuple):
     used: int
     opcodes: Array  # with each variable numbered by its place in `models`
     numbers: Array
-    q: Array  # [action, variable]
+    q: Array  # [variable, action]
     stack: Array
     indices: Array  # [action]
 
@@ -66,7 +66,7 @@ class Formula(CompiledAgent):
             used=len(models),
             opcodes=np.array([used.index(code) if code in used else code for code in opcodes], np.uint8),
             numbers=np.array(numbers, float),
-            q=np.zeros((prior.actions, len(VARIABLES))),
+            q=np.zeros((len(VARIABLES), prior.actions)),
             stack=np.zeros(len(opcodes)),
             indices=np.zeros(prior.actions),
         )
@@ -83,13 +83,14 @@ class Formula(CompiledAgent):
     @staticmethod
     def act(m: Indexing, x: int, rng: Array, steps_left: int) -> int:
         pin(len(m.indices), m.models[0].solver.known_actions)
-        action_values(m.models[0].solver, x, steps_left, m.q[:, 0])
+        pin(m.q.shape[1], m.models[0].solver.known_actions)
+        action_values(m.models[0].solver, x, steps_left, m.q[0])
         if m.used > 1:
-            action_values(m.models[1].solver, x, steps_left, m.q[:, 1])
+            action_values(m.models[1].solver, x, steps_left, m.q[1])
         if m.used > 2:
-            action_values(m.models[2].solver, x, steps_left, m.q[:, 2])
+            action_values(m.models[2].solver, x, steps_left, m.q[2])
         for u in range(len(m.indices)):
-            m.indices[u] = index(m.opcodes, m.numbers, m.q[u], m.stack)
+            m.indices[u] = index(m.opcodes, m.numbers, m.q, u, m.stack)
         return best_action(m.models[0].belief.mask, x, m.indices, rng)
 
     @staticmethod

@@ -99,14 +99,14 @@ def _binary(opcode: int, a: float, b: float) -> float:
 
 
 @inline
-def index(opcodes: Array, numbers: Array, variables: Array, stack: Array) -> float:
-    """Run a program. An undefined result is −∞, which ranks below all others."""
+def index(opcodes: Array, numbers: Array, variables: Array, u: int, stack: Array) -> float:
+    """Run a program on `variables[:, u]`. An undefined result is −∞, which ranks below all others."""
     top, below = 0.0, 0
     for i in range(len(opcodes)):
         opcode = opcodes[i]
         if opcode <= _NUMBER:
             stack[np.uint64(below)] = top
-            top, below = numbers[i] if opcode == _NUMBER else variables[opcode], below + 1
+            top, below = numbers[i] if opcode == _NUMBER else variables[opcode, u], below + 1
             continue
         if opcode <= _NEGATE:
             top = _unary(opcode, top)
