@@ -200,10 +200,8 @@ def prior_for(name: str, test: Problem) -> Problem:
         limits.check_shape(test.states, test.actions)
         rows: RowPrior = Sparse(test.states, test.actions)
     else:
-        counts, truth = (
-            np.broadcast_to({"flat": 1.0, "vague": 1 / test.states}[name], test.table_shape),
-            test.matching_belief,
-        )
+        counts = np.broadcast_to({"flat": 1.0, "vague": 1 / test.states}[name], test.table_shape)
+        truth = test.matching_belief
         rows = Dirichlet(as_listing(counts) if truth and isinstance(truth.rows.counts, Listing) else counts.copy())
     return Distribution.of_rows(rows, test.independent_rewards, test.start, test.allowed)
 
