@@ -6,6 +6,7 @@ What it cannot show at will is tested at the end with stand-ins for its commands
 import errno
 import fcntl
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -22,12 +23,14 @@ from test_workflow import gated_study, kill_tree, starts
 
 from brlbench import Error
 from brlbench.pipeline.driver import doctor, queue, verdicts
+from brlbench.pipeline.driver.failure import lines_of
 from brlbench.pipeline.driver.slurm import Job, Supervisor
 from brlbench.pipeline.notes import Notes
 from brlbench.pipeline.threads import thread_limits
 
 SANDBOX = ROOT / "tests" / "slurm_sandbox.sh"
 OFTEN = "--slurm-init-seconds-before-status-checks", 1
+NO_CONTROLLER = "srun: error: Unable to confirm allocation for job 7: Unable to contact slurm controller"
 STUDY = """
     episodes: 70
     tests: GC
@@ -97,7 +100,7 @@ def accounted():
 
 def watch(driver, log, condition):
     """Waits for the condition, and gives its value."""
-    wait_for(lambda: condition() or driver.poll() is not None, seconds=120, every=0.3)
+    wait_for(lambda: condition() or driver.poll() is not None, every=0.3)
     value = condition()
     assert value, log.read_text()
     return value
@@ -107,50 +110,63 @@ def watch(driver, log, condition):
 def test_a_study_survives_every_way_in_which_a_job_can_end_with_the_numbers_of_a_local_run(cluster, tmp_path):
     study, out, log = gated_study(tmp_path, cells=2), tmp_path / "cluster", tmp_path / "said"
     words = BIN / "snakemake", "--profile", "slurm", *OFTEN, "--set-resources", "shard:tasks=2", "shard:nodes=2"
-    words += "--config", f"study={study}", f"out={out}"
-    seen = set()
+    # Each job says that it has begun, and waits short of its rule while there is a gate. So no fault comes by chance.
+    begun, gate, rule_log = tmp_path / "begun", tmp_path / "gate", out / "work/logs/shard/0.log"
+    words += "--precommand", f"touch {begun} && while [ -e {gate} ]; do sleep 0.1; done"
+    words += "--slurm-logdir", tmp_path / "slurm", "--config", f"study={study}", f"out={out}"
 
-    def next_job():
-        """Waits until a job is running that was not before."""
-        wait_for(lambda: set(cluster.queue("%i@%V")) - seen or driver.poll() is not None, every=0.5)
-        assert driver.poll() is None, log.read_text()
-        seen.update(cluster.queue("%i@%V"))
+    def until(condition):
+        watch(driver, log, condition)
+
+    def next_job(minutes):
+        until(begun.exists)
+        begun.unlink()
+        assert cluster.queue("%l") == [f"{minutes}:00"], log.read_text()
+
+    def endings():
+        return re.findall(r"warning: Slurm's job .*\((\w+)\);", log.read_text())
 
     (tmp_path / "hold-1-1").touch()
     with cluster.running(*words, log=log) as driver:
-        next_job()
-        wait_for(lambda: pieces(out))
+        next_job(5)
+        until(lambda: pieces(out))
         saved = pieces(out)
+        gate.touch()
         cluster.run("sbatch", "-p", "urgent", "-n", 8, "-o", "/dev/null", "--wrap", "true")
-        next_job()
+        next_job(5)
         cluster.run("scontrol", "update", "nodename=n2", "state=down", "reason=test")
         # The node may have come back by itself. The next job needs it, so shows that it has.
         cluster.run("sh", "-c", "scontrol update nodename=n2 state=resume || true")
-        next_job()
+        next_job(5)
         cluster.sandbox("stop-controller")
-        wait_for(lambda: "Slurm does not answer" in log.read_text())
-        cluster.sandbox("start-controller", "-c")
-        next_job()
-        assert cluster.queue("%l") == ["5:00"]
+        cluster.sandbox("start-controller", "-c")  # and the only log of the rule is still the preempted job's
+        next_job(5)
+        cluster.sandbox("stop-controller")
+        gate.unlink()
+        until(lambda: "Slurm does not answer" in log.read_text() and "srun: error" in "".join(lines_of(rule_log)))
+        gate.touch()
+        cluster.sandbox("start-controller")
+        next_job(5)
         cluster.run("scancel", "--me")
-        next_job()
-        assert cluster.queue("%l") == ["10:00"]
+        next_job(10)
         [orphan] = cluster.queue()
-        wait_for(lambda: "was cancelled (CANCELLED); trying again" in log.read_text())
-    assert all(ending in log.read_text() for ending in ("was preempted", "lost a node", "dropped out of the queue"))
+        until(lambda: "was cancelled (CANCELLED); trying again" in log.read_text())
+    assert endings() == ["PREEMPTED", "NODE_FAIL", "FORGOTTEN", "LAUNCH_FAILED", "CANCELLED"]
+    assert "Unable to contact slurm controller" in rule_log.with_name("0.previous.log").read_text()
 
     assert cluster.queue() == [orphan]
     with cluster.running(*words, log=log) as driver:
-        next_job()
+        next_job(5)
         assert orphan not in cluster.queue()
         before = starts(tmp_path)
-        wait_for(lambda: starts(tmp_path) != before)
+        gate.unlink()
+        until(lambda: starts(tmp_path) != before)
         cluster.sandbox("stop-controller")
         cluster.sandbox("start-controller")
         (tmp_path / "hold-1-1").unlink()
         assert driver.wait(400) == 0, log.read_text()
     assert saved.items() < pieces(out).items()
-    assert "2 ranks on n1, n2" in (out / "work/logs/shard/0.log").read_text()
+    assert "2 ranks on n1, n2" in rule_log.read_text()
     pd.testing.assert_frame_equal(numbers(out), numbers(compute_here(study, tmp_path / "local")), check_exact=True)
 
 
@@ -391,6 +407,9 @@ def test_an_ordinary_wait_is_not_told(follow):
         ({"sacct": "sleep 5; echo '7|TIMEOUT|n1'"}, ["submit"], "dropped out"),
         ({"logged": "Error in rule shard:"}, ["fail"], "(FAILED)"),
         ({"logged": "Error in rule\nsrun: error: Unable to create step: Invalid job id"}, ["submit"], "dropped out"),
+        ({"logged": f"Error in rule\n{NO_CONTROLLER}"}, ["submit"], "could not be launched"),
+        ({"squeue": "7|FAILED|n1|a|", "logged": NO_CONTROLLER}, ["submit"], "could not be launched"),
+        ({"squeue": "7|FAILED|n1|a|", "logged": "OSError: Connection refused"}, ["fail"], "(FAILED)"),
         ({"squeue": "7|PENDING||a|launch failed requeued held"}, ["submit"], "could not be launched"),
     ],
 )

@@ -72,6 +72,13 @@ class Supervisor:
             for path in self._name_files:
                 path.unlink()
 
+    def sending(self, job: Job) -> None:
+        """If this attempt ended before it reached the rule, the last one's log would pass for its own."""
+        for log in job.logs:
+            with suppress(OSError):
+                if log.stat().st_size:  # Snakemake makes an empty one for a job that left none
+                    log.replace(log.with_suffix(".previous.log"))
+
     def accepted(self, job: Job) -> None:
         self._changed, self._has_sent = time.monotonic(), True
         self._queue.clusters |= queue.clusters_of(job.resources)

@@ -64,6 +64,7 @@ class Executor(plugin.Executor):
             has_retries=job.attempt <= job.restart_times,
             avoids_nodes=self._failed_nodes != self._excluded_by_user,
         )
+        self._supervisor.sending(self._jobs[job])
         super().run_job(job)
 
     def report_job_submission(self, job_info: SubmittedJobInfo, register_job: bool = True) -> None:

@@ -40,6 +40,7 @@ _STATES_IN_LOGS = {
     "DUE TO NODE FAILURE": "NODE_FAIL",
     "error: .*(exceeded (job )?memory limit|oom.kill event|: out of memory)": "OUT_OF_MEMORY",
     r"\*\*\* JOB .* CANCELLED AT|srun: .*invalid job id": "FORGOTTEN",  # as when a controller has lost its state
+    f"srun: error: Unable to (confirm allocation|create step) .*({_PASSING})": "LAUNCH_FAILED",
     "^Error in rule": "FAILED",
 }
 _SETTINGS = {
@@ -89,11 +90,12 @@ def failed_to_launch(status: Status) -> bool:
 
 
 def true_state(state: str, logged: list[str]) -> str:
-    """Logs outlast Slurm's memory of a job. And when it kills a step for memory, it calls the job only FAILED."""
+    """Logs outlast Slurm's memory of a job. And if a step is killed for memory or cannot start, it says only FAILED."""
     shown = _matches(_STATES_IN_LOGS, "\n".join(logged))
     if state == "FORGOTTEN":
         return next(shown, state)
-    return "OUT_OF_MEMORY" if state == "FAILED" and "OUT_OF_MEMORY" in shown else state
+    hidden = ("OUT_OF_MEMORY", "LAUNCH_FAILED") if state == "FAILED" else ()
+    return next((found for found in shown if found in hidden), state)
 
 
 def refusal(words: str) -> str:
