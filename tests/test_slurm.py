@@ -98,9 +98,9 @@ def accounted():
     yield from started("accounting", needs=["slurmdbd", "mariadbd"])
 
 
-def watch(driver, log, condition):
+def watch(driver, log, condition, seconds=120):
     """Waits for the condition, and gives its value."""
-    wait_for(lambda: condition() or driver.poll() is not None, every=0.3)
+    wait_for(lambda: condition() or driver.poll() is not None, seconds=seconds, every=0.3)
     value = condition()
     assert value, log.read_text()
     return value
@@ -116,15 +116,12 @@ def test_a_study_survives_every_way_in_which_a_job_can_end_with_the_numbers_of_a
     words += "--slurm-logdir", tmp_path / "slurm", "--config", f"study={study}", f"out={out}"
 
     def until(condition):
-        watch(driver, log, condition)
+        watch(driver, log, condition, seconds=300)  # this test may be the one that compiles
 
     def next_job(minutes):
         until(begun.exists)
         begun.unlink()
         assert cluster.queue("%l") == [f"{minutes}:00"], log.read_text()
-
-    def endings():
-        return re.findall(r"warning: Slurm's job .*\((\w+)\);", log.read_text())
 
     (tmp_path / "hold-1-1").touch()
     with cluster.running(*words, log=log) as driver:
@@ -151,7 +148,9 @@ def test_a_study_survives_every_way_in_which_a_job_can_end_with_the_numbers_of_a
         next_job(10)
         [orphan] = cluster.queue()
         until(lambda: "was cancelled (CANCELLED); trying again" in log.read_text())
-    assert endings() == ["PREEMPTED", "NODE_FAIL", "FORGOTTEN", "LAUNCH_FAILED", "CANCELLED"]
+    assert all(ending in log.read_text() for ending in ("was preempted", "lost a node", "dropped out of the queue"))
+    endings = re.findall(r"warning: Slurm's job .*\((\w+)\);", log.read_text())
+    assert endings == ["PREEMPTED", "NODE_FAIL", "FORGOTTEN", "LAUNCH_FAILED", "CANCELLED"]
     assert "Unable to contact slurm controller" in rule_log.with_name("0.previous.log").read_text()
 
     assert cluster.queue() == [orphan]
